@@ -1,0 +1,1 @@
+"""Checks how an object speaks the array and stream protocols."""

@@ -1,0 +1,9 @@
+from interop.driver.api cimport Handle
+
+cdef struct Placement:
+    int device_type  # a DLPack device type; CPU for memory that CUDA does not know
+    int device
+    Handle range_start
+    size_t range_size
+
+cdef Placement locate(Handle ptr) except *

@@ -60,7 +60,7 @@ cdef struct DLPackExchangeAPI:
     DLPackVersion version
     DLPackExchangeAPI* prev_api  # a table of an older major version, or NULL
     int (*allocate)(DLTensor*, DLManagedTensorVersioned**, void*, SetError) noexcept nogil
-    int (*export_no_sync)(PyObject*, DLManagedTensorVersioned**) except -1  # the caller owns the result
-    int (*import_no_sync)(DLManagedTensorVersioned*, PyObject**) except -1  # takes the tensor
-    int (*lend_no_sync)(PyObject*, DLTensor*) except -1  # may be NULL; valid until Python code runs
-    int (*current_work_stream)(int, int32_t, void**) except -1
+    int (*export_no_sync)(PyObject*, DLManagedTensorVersioned**) noexcept  # the caller owns the result
+    int (*import_no_sync)(DLManagedTensorVersioned*, PyObject**) noexcept  # takes the tensor
+    int (*lend_no_sync)(PyObject*, DLTensor*) noexcept  # may be NULL; valid until Python code runs
+    int (*current_work_stream)(int, int32_t, void**) noexcept

@@ -1,0 +1,83 @@
+"""Where memory lies: a DLPack device type and an index."""
+
+cimport cython
+
+from interop.errors import shown
+
+# Indexed by DLPack's device type, which has gaps.
+cdef tuple KINDS = (
+    None, "cpu", "cuda", "cuda_host", "opencl", None, None, "vulkan", "metal", "vpi", "rocm", "rocm_host",
+    "ext_dev", "cuda_managed", "oneapi", "webgpu", "hexagon", "maia", "trn", "tpu", "tpu_host", "ascend",
+)
+
+
+@cython.final
+cdef class Device:
+    """A kind of memory and an index. The index is None where none is known, or any will do."""
+
+    def __cinit__(self, str kind="cpu", index=None):
+        if kind is None or kind not in KINDS:
+            raise ValueError(f"unknown device kind {kind!r}; the kinds are {', '.join(filter(None, KINDS))}")
+        if index is not None and not 0 <= index < 2**31:
+            raise ValueError(f"a device index counts from 0, so it cannot be {shown(index)}")
+        self.raw.device_type = KINDS.index(kind)
+        self.raw.device_id = 0 if kind == "cpu" else NO_INDEX if index is None else index
+
+    @property
+    def kind(self):
+        return KINDS[self.raw.device_type]
+
+    @property
+    def index(self):
+        return None if self.raw.device_id == NO_INDEX else self.raw.device_id
+
+    @property
+    def dlpack_type(self):
+        return self.raw.device_type
+
+    def __str__(self):
+        return self.kind if self.kind == "cpu" or self.index is None else f"{self.kind}:{self.index}"
+
+    def __repr__(self):
+        return f"Device({self.kind!r}, {self.index})"
+
+    def __eq__(self, other):
+        return str(self) == str(other) if isinstance(other, (Device, str)) else NotImplemented
+
+    def __hash__(self):
+        return hash(str(self))
+
+    def __reduce__(self):
+        return Device, (self.kind, self.index)
+
+
+cdef Device CPU = Device()
+cdef tuple FIRST_GPUS = tuple([Device("cuda", index) for index in range(16)])
+
+
+cdef bint is_known_device_type(int device_type) noexcept:
+    return 0 <= device_type < len(KINDS) and KINDS[device_type] is not None
+
+
+cdef Device device_object(DLDevice raw):
+    if raw.device_type == kDLCPU:
+        return CPU
+    if raw.device_type == kDLCUDA and 0 <= raw.device_id < len(FIRST_GPUS):
+        return FIRST_GPUS[raw.device_id]
+    return Device(KINDS[raw.device_type], None if raw.device_id == NO_INDEX else raw.device_id)
+
+
+cpdef Device as_device(object spec):
+    """A Device from 'cpu', 'cuda:1', a CUDA index, a DLPack pair, or an object that prints as such a name."""
+    if isinstance(spec, Device):
+        return spec
+    if isinstance(spec, int) and not isinstance(spec, bool):
+        return Device("cuda", spec)
+    if isinstance(spec, tuple) and len(spec) == 2 and isinstance(spec[0], int):
+        if not 0 <= spec[0] < len(KINDS) or KINDS[spec[0]] is None:
+            raise ValueError(f"{shown(spec)} names no DLPack device type")
+        return Device(KINDS[spec[0]], spec[1])
+    kind, colon, index = str(spec).partition(":")
+    if colon and not index.isdecimal():
+        raise ValueError(f"a device is written like 'cpu', 'cuda' or 'cuda:1', not {shown(spec)}")
+    return Device(kind, int(index) if colon else None)

@@ -1,0 +1,1 @@
+"""One module for each protocol, to and from `interop.layout.Description`. None knows a framework."""

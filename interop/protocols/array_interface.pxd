@@ -1,0 +1,6 @@
+from interop.layout cimport Description
+
+cdef dict fill_shared_entries(Description memory, object interface)
+cdef int fill_pointer_pair(Description memory, object data) except -1
+cdef dict shared_entries(Description memory, str protocol)
+cdef int fill(Description memory, object obj, object interface) except -1

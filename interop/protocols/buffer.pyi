@@ -1,0 +1,3 @@
+from interop.layout import Description
+
+def read(obj: object) -> Description: ...

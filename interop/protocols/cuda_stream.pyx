@@ -1,0 +1,187 @@
+"""`__cuda_stream__`, and what the special stream values mean in each protocol.
+
+                        None           0          1         2             -1
+    `__cuda_stream__`   (illegal)      default    legacy    per-thread    (illegal)
+    DLPack              legacy         (illegal)  legacy    per-thread    order nothing
+    CUDA interface      order nothing  (illegal)  legacy    per-thread    (illegal)
+
+Libraries do send the illegal 0. It is read as the legacy stream, which waits for the per-thread
+one too and so is safe under either meaning. It is never sent.
+"""
+
+cimport cython
+from cpython.number cimport PyIndex_Check, PyNumber_Index
+
+from interop.driver.api cimport ANY_DEVICE
+from interop.driver.streams cimport LEGACY_STREAM, NOT_CAPTURING, explicit, order_streams
+from interop.layout cimport NO_STREAM
+from interop.protocols.attributes cimport optional
+
+from interop.driver.streams import synchronize
+from interop.errors import malformed, shown
+
+# Where streams from before the protocol keep their handle.
+cdef tuple OLDER_ATTRIBUTES = ("cuda_stream", "native_handle", "ptr", "handle")
+
+
+@cython.final
+@cython.no_gc  # a collector could finalize the owner, and so destroy the handle, while it is still in use
+cdef class Stream:
+    """A CUDA stream of any library, which it keeps alive. Made by `as_stream`."""
+
+    def __init__(self, *args, **kwargs):
+        raise TypeError("call interop.as_stream() to make a Stream")
+
+    def __cuda_stream__(self):
+        return (0, self.handle)
+
+    def wait(self, other):
+        """Make this stream's later work wait for what is queued on `other`. The host does not wait."""
+        cdef Stream first = as_stream(other)
+        order_streams(first.handle, self.handle, ANY_DEVICE)
+
+    def synchronize(self):
+        """Block the host until this stream's work has finished."""
+        synchronize(self.handle)
+
+    def __eq__(self, other):
+        if not hasattr(type(other), "__cuda_stream__"):
+            return NotImplemented
+        return explicit(self.handle) == explicit(as_stream(other).handle)
+
+    def __hash__(self):
+        return hash(explicit(self.handle))
+
+    def __repr__(self):
+        return f"<Stream {self.handle:#x}>"
+
+
+cdef Stream make_stream(uintptr_t handle, object owner):
+    cdef Stream stream = Stream.__new__(Stream)
+    stream.handle, stream.owner = handle, owner
+    return stream
+
+
+cdef Stream LEGACY = make_stream(LEGACY_STREAM, None)
+
+
+cdef object as_integer(object value):
+    if type(value) is int:
+        return value
+    try:
+        return PyNumber_Index(value) if PyIndex_Check(value) and not isinstance(value, bool) else None
+    except TypeError:
+        return None
+
+
+cdef Stream from_handle(object value, object owner):
+    """A Stream, or None if the value cannot be a handle."""
+    handle = as_integer(value)
+    try:
+        return None if handle is None else make_stream(handle, owner)
+    except OverflowError:
+        return None
+
+
+cdef Stream from_answer(object obj, object answer):
+    if not isinstance(answer, (tuple, list)) or len(answer) != 2:
+        raise TypeError(f"__cuda_stream__ must give (version, handle), not {shown(answer)}")
+    version, handle = answer
+    if as_integer(version) != 0:
+        raise TypeError(f"__cuda_stream__ gives version {shown(version)}, but only version 0 exists")
+    cdef Stream stream = from_handle(handle, obj)
+    if stream is None:
+        raise TypeError(f"__cuda_stream__ gives the handle {shown(handle)}, which is not an address")
+    return stream
+
+
+cdef Stream from_older_stream(object obj):
+    # Arrays and events have a `ptr` or a `handle` too, and a made-up handle crashes the driver.
+    named_stream = any(["Stream" in cls.__name__ for cls in type(obj).__mro__])
+    for name in OLDER_ATTRIBUTES if named_stream else OLDER_ATTRIBUTES[:1]:
+        handle = optional(obj, name)
+        if handle is None:
+            continue
+        if hasattr(handle, "value"):  # a ctypes pointer
+            handle = handle.value or 0
+        elif not isinstance(handle, (int, float)) and hasattr(handle, "__int__"):
+            handle = int(handle)
+        return from_handle(handle, obj)
+    return None
+
+
+cpdef Stream as_stream(object obj):
+    """A Stream from an object with `__cuda_stream__`, an integer handle, or an older framework stream."""
+    if type(obj) is Stream:
+        return <Stream>obj
+    speaker = None if type(obj) is int else optional(obj, "__cuda_stream__")
+    if callable(speaker):
+        return from_answer(obj, speaker())
+    cdef Stream stream
+    if speaker is not None:
+        import warnings
+
+        stream = from_answer(obj, speaker)
+        message = f"{type(obj).__name__}.__cuda_stream__ is an attribute; the protocol now has it as a method"
+        warnings.warn(message, DeprecationWarning, stacklevel=1)
+        return stream
+    stream = from_handle(obj, None) or from_older_stream(obj)
+    if stream is None:
+        raise TypeError(f"{shown(obj)} is not a stream: give an object with __cuda_stream__, or a handle")
+    return stream
+
+
+cdef Stream stream_of(Description memory):
+    if memory.readiness == NO_STREAM:
+        return None
+    if type(memory.stream_owner) is Stream:
+        return <Stream>memory.stream_owner
+    return make_stream(memory.stream_value, memory.stream_owner)
+
+
+cdef void set_stream(Description memory, Stream stream, int readiness) noexcept:
+    if stream is None:
+        memory.readiness, memory.stream_value, memory.stream_owner = NO_STREAM, 0, None
+    else:
+        memory.readiness, memory.stream_value, memory.stream_owner = readiness, stream.handle, stream
+
+
+cdef int64_t make_ready_on(Description memory, uintptr_t stream) except -1:
+    """Order `stream` after the work that produces the data. Returns the capture tag of the wait."""
+    if memory.readiness == NO_STREAM:
+        return NOT_CAPTURING
+    return order_streams(memory.stream_value, stream, memory.layout.device.device_id)
+
+
+cdef int make_ready_on_host(Description memory) except -1:
+    if memory.readiness != NO_STREAM:
+        synchronize(memory.stream_value, memory.device.index)
+    return 0
+
+
+cdef object to_dlpack_argument(Stream stream):
+    return -1 if stream is None else <object>explicit(stream.handle)
+
+
+cdef Stream from_dlpack_argument(object value):
+    """The stream that a consumer names, or None if it wants no ordering."""
+    if value is None:
+        return LEGACY
+    number = as_integer(value)
+    if number is None:
+        raise TypeError(f"stream must be None or an integer, not {shown(value)}")
+    cdef Stream stream = from_handle(number, None)
+    if stream is None and number != -1:
+        raise ValueError(f"stream must be -1 or a stream handle, not {shown(value)}")
+    return stream
+
+
+cdef object to_interface_entry(Description memory):
+    return None if memory.readiness == NO_STREAM else <object>explicit(memory.stream_value)
+
+
+cdef Stream from_interface_entry(object value):
+    cdef Stream stream = from_handle(value, None)
+    if stream is None and value is not None:
+        raise malformed("cuda-array-interface", "stream", value, "it must be None or a stream handle")
+    return stream

@@ -1,0 +1,8 @@
+from interop.abi cimport DLDevice, DLManagedTensorVersioned, DLTensor
+from interop.layout cimport Description
+
+cpdef str obstacle(Description memory)
+cdef DLDevice exported_device(Description memory) except *
+cdef int describe(Description memory, DLTensor* tensor, void* axes) except -1
+cdef DLManagedTensorVersioned* make_versioned(Description memory, bint copied) except NULL
+cdef Description behind(void* context, void* deleter)

@@ -1,0 +1,6 @@
+from interop.layout import Description
+
+def obstacle(memory: Description) -> str | None: ...
+def write(
+    memory: Description, *, versioned: bool = True, copied: bool = False, ignore_readonly: bool = False
+) -> object: ...

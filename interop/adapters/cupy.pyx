@@ -1,0 +1,117 @@
+"""CuPy: its attributes are the quickest and fullest description, and its current stream is the producer's."""
+
+from interop.abi cimport DLDevice, kDLCPU, kDLCUDA
+from interop.driver.memory cimport Placement, locate
+from interop.dtype cimport DType, as_dtype
+from interop.layout cimport (
+    FROM_CUDA_ARRAY_INTERFACE, PRODUCER_STREAM, WRITABLE, Span, set_axes, set_pointer, validate,
+)
+from interop.protocols.cuda_stream cimport Stream, make_stream
+from interop.views cimport View
+
+import cupy
+
+from interop import driver
+from interop.adapter import Adapter
+from interop.destination import Destination
+from interop.errors import UnsupportedError
+from interop.routing import register_adapter
+
+cdef object ndarray = cupy.ndarray, get_current_stream = cupy.cuda.get_current_stream
+cdef object MemoryPointer = cupy.cuda.MemoryPointer, UnownedMemory = cupy.cuda.UnownedMemory
+
+
+def describe(array):
+    cdef View view = View.__new__(View)
+    view.owner, view.source, view.access = array, FROM_CUDA_ARRAY_INTERFACE, WRITABLE
+    view.dtype = as_dtype(array.dtype)
+    view.kept = pointer = array.data
+    set_pointer(view, pointer.ptr)
+    set_axes(view, array.shape, array.strides)
+    validate(view)
+    device = pointer.device_id
+    view.layout.device = DLDevice(kDLCUDA, device)
+    cdef Placement place
+    if view.layout.size:  # any allocator can sit behind a CuPy array, the managed one among them
+        place = locate(view.layout.ptr)
+        if place.device_type != kDLCPU:
+            view.layout.device.device_type = place.device_type
+    view.stream_owner = stream = get_current_stream(device)
+    view.stream_value, view.readiness = stream.ptr, PRODUCER_STREAM
+    return view
+
+
+cdef Stream current_stream(device):
+    stream = get_current_stream(device)
+    return make_stream(stream.ptr, stream)
+
+
+class ArrayAdapter(Adapter):
+    describe = staticmethod(describe)
+
+    def dtype(self, array):
+        return array.dtype
+
+    def current_stream(self, array, device):
+        return current_stream(device)
+
+
+cdef object external_stream(Stream stream):
+    if isinstance(stream.owner, (cupy.cuda.Stream, cupy.cuda.ExternalStream)):
+        return stream.owner
+    if stream.handle == 0:
+        return cupy.cuda.Stream.null
+    return cupy.cuda.Stream.from_external(stream)
+
+
+class _Current:
+    """Makes a stream current on its own device. CuPy would file a foreign one under the current device."""
+
+    def __init__(self, Stream stream, device):
+        self.stream = external_stream(stream)
+        self.device = cupy.cuda.Device(device)
+
+    def __enter__(self):
+        with self.device:
+            self.stream.__enter__()
+
+    def __exit__(self, *error):
+        with self.device:
+            self.stream.__exit__(*error)
+
+
+class CuPy(Destination):
+    name = "CuPy"
+    on_cuda = True
+
+    def owns(self, obj):
+        return type(obj) is ndarray
+
+    def dtype(self, DType dtype):
+        native = dtype.numpy_dtype if dtype.numpy_dtype is not None else dtype.to_numpy()
+        if dtype.typestr is not None and dtype.dlpack.bits == 0 and (dtype.kind != "V" or not native.isnative):
+            raise UnsupportedError(f"CuPy has no dtype {dtype}; convert the array to one that it has")
+        return native
+
+    def wrap(self, View view, dtype):
+        cdef Span span = validate(view)
+        memory = UnownedMemory(view.layout.ptr + span.start, span.stop - span.start, view, view.layout.device.device_id)
+        return ndarray(view.shape, dtype, MemoryPointer(memory, -span.start), view.strides)
+
+    def allocate(self, shape, dtype, device, Stream stream):
+        with cupy.cuda.Device(device.index), external_stream(stream):  # the pool is kept by stream
+            array = ndarray(shape, dtype)
+        return array, array.data.ptr
+
+    def current_stream(self, device):
+        return current_stream(device)
+
+    def convert_stream(self, Stream stream):
+        return external_stream(stream)
+
+    def use_stream(self, Stream stream):
+        return _Current(stream, driver.stream_device(stream.handle))
+
+
+destination = CuPy()
+register_adapter(ndarray, ArrayAdapter())

@@ -1,0 +1,129 @@
+"""Numba: its interface dict loses broadcast strides, so its attributes are read instead.
+
+Numba has no current stream. An array is produced on the stream that it is bound to, or the default one.
+"""
+
+from interop.dtype cimport DType, as_dtype
+from interop.layout cimport (
+    FROM_CUDA_ARRAY_INTERFACE, PRODUCER_STREAM, READ_ONLY, WRITABLE, Span, set_axes, set_pointer, validate,
+)
+from interop.protocols.cuda_array_interface cimport place_by_pointer
+from interop.protocols.cuda_stream cimport Stream, as_stream, make_stream, set_stream
+from interop.views cimport View
+
+import numpy
+from numba import cuda
+from numba.cuda.cudadrv import devicearray
+from numba.cuda.cudadrv import driver as numba_driver
+
+from interop import driver
+from interop.adapter import Adapter
+from interop.destination import Destination
+from interop.errors import UnsupportedError
+from interop.routing import register_adapter
+
+cdef object DeviceNDArray = devicearray.DeviceNDArray, MemoryPointer = numba_driver.MemoryPointer
+cdef object DevicePointer = numba_driver.binding.CUdeviceptr
+cdef Stream DEFAULT = make_stream(0, None)
+cdef dict contexts = {}
+
+
+cdef View describe_at(array, ptr, stream, bint writable):
+    cdef View view = View.__new__(View)
+    view.owner, view.source = array, FROM_CUDA_ARRAY_INTERFACE
+    view.access = WRITABLE if writable else READ_ONLY
+    view.dtype = as_dtype(array.dtype)
+    set_pointer(view, ptr)
+    set_axes(view, array.shape, array.strides)
+    set_stream(view, DEFAULT if type(stream) is int and stream == 0 else as_stream(stream), PRODUCER_STREAM)
+    place_by_pointer(view)
+    return view
+
+
+def describe(array):
+    memory = array.gpu_data
+    cdef View view = describe_at(array, int(memory.device_pointer), array.stream, True)
+    view.kept = memory
+    return view
+
+
+class ArrayAdapter(Adapter):
+    describe = staticmethod(describe)
+
+
+class HostArrayAdapter(Adapter):
+    """Mapped and managed arrays are NumPy arrays too. Their slices lose Numba's attributes."""
+
+    uses_dlpack = False
+
+    def describe(self, array):
+        if array.size == 0 or driver.pointer_info(array.ctypes.data).kind == "cpu":  # a computed result
+            return View.from_pointer(
+                array.ctypes.data, array.shape, array.dtype,
+                owner=array, device="cpu", strides=array.strides, readonly=not array.flags.writeable,
+            )
+        bound = array
+        while isinstance(bound.base, numpy.ndarray) and not hasattr(bound, "stream"):
+            bound = bound.base
+        return describe_at(array, array.ctypes.data, getattr(bound, "stream", 0), array.flags.writeable)
+
+
+cdef object context_of(device):
+    context = contexts.get(device)
+    if context is None:
+        context = contexts[device] = cuda.gpus[device].get_primary_context()
+    return context
+
+
+cdef object external_stream(Stream stream):
+    if isinstance(stream.owner, numba_driver.Stream):
+        return stream.owner
+    external = cuda.external_stream(stream.handle)
+    external._interop_owner = stream
+    return external
+
+
+cdef object bound_stream(Stream stream):
+    return 0 if stream.handle <= 1 else external_stream(stream)
+
+
+class Numba(Destination):
+    name = "Numba"
+    on_cuda = True
+
+    def owns(self, obj):
+        return type(obj) is DeviceNDArray
+
+    def dtype(self, DType dtype):
+        opaque = dtype.kind == "V" and dtype.descr is None
+        long_double = dtype.kind in "fc" and dtype.dlpack.bits == 0
+        exotic = dtype.typestr is None and dtype.name != "bfloat16"
+        if exotic or opaque or long_double or not dtype.to_numpy().isnative:
+            raise UnsupportedError(f"Numba has no arrays of dtype {dtype}; convert the array to another")
+        return dtype.numpy_dtype
+
+    def wrap(self, View view, dtype):
+        cdef Span span = validate(view)
+        context = context_of(view.layout.device.device_id)
+        memory = MemoryPointer(context, DevicePointer(view.layout.ptr), span.stop - span.start, view)
+        stream = 0 if view.stream_value <= 1 else external_stream(view.stream)
+        return DeviceNDArray(view.shape, view.strides, dtype, stream, memory)
+
+    def allocate(self, shape, dtype, device, Stream stream):
+        if driver.is_capturing(stream.handle, device.index):
+            raise UnsupportedError("Numba cannot allocate during a graph capture; make the copy beforehand")
+        with cuda.gpus[device.index]:
+            array = cuda.device_array(shape, dtype, stream=bound_stream(stream))
+        return array, int(array.gpu_data.device_pointer)
+
+    def current_stream(self, device):
+        return DEFAULT
+
+    def convert_stream(self, Stream stream):
+        return external_stream(stream)
+
+
+destination = Numba()
+register_adapter(devicearray.DeviceNDArrayBase, ArrayAdapter())
+register_adapter(devicearray.MappedNDArray, HostArrayAdapter())
+register_adapter(devicearray.ManagedNDArray, HostArrayAdapter())

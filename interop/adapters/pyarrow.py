@@ -1,0 +1,16 @@
+"""Arrow: its arrays are immutable, which a legacy capsule cannot say."""
+
+from typing import Any
+
+import pyarrow
+
+from interop.adapter import Adapter
+from interop.routing import register_adapter
+
+
+class ArrayAdapter(Adapter):
+    def is_readonly(self, array: Any) -> bool:
+        return True
+
+
+register_adapter(pyarrow.Array, ArrayAdapter())

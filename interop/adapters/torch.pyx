@@ -1,0 +1,181 @@
+"""PyTorch: lazy conjugate and negative bits, autograd, swappable storage, and the exchange table."""
+
+from interop.abi cimport kDLCUDA
+from interop.dtype cimport DType
+from interop.protocols.cuda_stream cimport Stream, make_stream
+from interop.protocols.dlpack_exchange cimport Table, table_of
+from interop.views cimport View
+
+from contextlib import contextmanager
+
+import torch
+
+from interop import driver
+from interop.adapter import Adapter
+from interop.destination import Destination
+from interop.errors import UnsupportedError
+from interop.protocols import dlpack
+from interop.routing import register_adapter
+
+cdef object Tensor = torch.Tensor
+cdef object is_neg = Tensor.is_neg, is_conj = Tensor.is_conj
+cdef Table table = table_of(Tensor)  # None before PyTorch 2.10
+
+cdef dict DTYPES = {
+    name: getattr(torch, name)
+    for name in (
+        "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 bfloat16 float32 float64 complex32 "
+        "complex64 complex128 float8_e4m3fn float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz float8_e8m0fnu "
+        "float4_e2m1fn_x2"
+    ).split()
+    if hasattr(torch, name)
+}
+
+# The tensors that have no strided memory: a test, what to call them, and the remedy.
+cdef tuple WITHOUT_MEMORY = (
+    (lambda tensor: tensor.is_meta, "a meta tensor", "give it memory first"),
+    (lambda tensor: tensor.is_nested, "a nested tensor", "pass its components"),
+    (lambda tensor: tensor.layout != torch.strided, "sparse or in an opaque layout", "pass .to_dense()"),
+    (lambda tensor: tensor.is_quantized, "quantized", "pass .dequantize()"),
+)
+
+
+cdef int refuse_without_memory(tensor) except -1:
+    for applies, what, remedy in WITHOUT_MEMORY:
+        if applies(tensor):
+            raise UnsupportedError(f"the tensor is {what}, so it has no strided values to share; {remedy}")
+    return 0
+
+
+cdef object lazy_bit(str name, str method):
+    return UnsupportedError(
+        f"the tensor has PyTorch's lazy {name} bit set, so its memory holds other values than it shows; "
+        f"pass .{method}(), or allow a copy with copy=None"
+    )
+
+
+def check(tensor, DType dtype):
+    if dtype is None:
+        refuse_without_memory(tensor)
+    if is_neg(tensor):
+        raise lazy_bit("negative", "resolve_neg")
+    if (dtype is None or dtype.kind == "c") and is_conj(tensor):
+        raise lazy_bit("conjugate", "resolve_conj")
+
+
+def requires_grad(tensor):
+    return tensor.requires_grad
+
+
+class TensorAdapter(Adapter):
+    # Plain functions, since a bound method would add to the cost of every view.
+    check = staticmethod(check)
+    is_readonly = staticmethod(requires_grad)  # a write that autograd does not see corrupts gradients
+    hold = staticmethod(Tensor.untyped_storage)  # `tensor.data = ...` drops the storage, not the tensor
+
+    def is_plain(self, cls):
+        for base in cls.__mro__[:cls.__mro__.index(Tensor)]:
+            # Parameter sets `__torch_function__` only to switch it off.
+            if base is not torch.nn.Parameter and vars(base).keys() & {"__torch_function__", "__torch_dispatch__"}:
+                return False
+        return True
+
+    def resolve(self, tensor):
+        if is_neg(tensor) or is_conj(tensor):
+            return tensor.detach().resolve_conj().resolve_neg()
+        return None
+
+    def dtype(self, tensor):
+        return tensor.dtype
+
+    def current_stream(self, tensor, device):
+        return current_stream(device)
+
+
+cdef Stream current_stream(int device):
+    if table is None:
+        return make_stream(torch.cuda.current_stream(device).cuda_stream, None)
+    return make_stream(table.current_stream(device), None)
+
+
+cdef object external_stream(Stream stream, device):
+    if isinstance(stream.owner, torch.cuda.Stream):
+        return stream.owner
+    if stream.handle == 2:
+        raise UnsupportedError("PyTorch cannot use the per-thread default stream; pass another stream")
+    if stream.handle <= 1:
+        return torch.cuda.default_stream(device)
+    external = torch.cuda.ExternalStream(stream.handle, driver.stream_device(stream.handle))
+    external._interop_owner = stream
+    return external
+
+
+@contextmanager
+def making_current(stream):
+    # `torch.cuda.stream` would switch the current device too.
+    previous = torch.cuda.current_stream(stream.device)
+    with torch.cuda.device(stream.device):
+        torch.cuda.set_stream(stream)
+    try:
+        yield
+    finally:
+        with torch.cuda.device(stream.device):
+            torch.cuda.set_stream(previous)
+
+
+cdef bint cuda_is_initialized = False
+
+
+cdef int initialize_cuda() except -1:
+    global cuda_is_initialized
+    if torch.version.cuda is None:
+        raise UnsupportedError("this build of PyTorch has no CUDA; pass device='cpu' and allow a copy")
+    torch.cuda.init()
+    cuda_is_initialized = True
+    return 0
+
+
+class Torch(Destination):
+    name = "PyTorch"
+    on_host = on_cuda = True
+    takes_negative_strides = False  # PyTorch aborts the process on them
+
+    def owns(self, obj):
+        return type(obj) is Tensor
+
+    def dtype(self, DType dtype):
+        known = DTYPES.get(dtype.label)
+        if known is None:
+            raise UnsupportedError(f"PyTorch has no dtype {dtype}; convert the array to one that it has")
+        return known
+
+    def wrap(self, View view, dtype):
+        if not cuda_is_initialized and view.layout.device.device_type == kDLCUDA:
+            initialize_cuda()
+        if table is None:
+            return torch.from_dlpack(dlpack.write(view, versioned=False, ignore_readonly=True))
+        return table.build(view)
+
+    def allocate(self, shape, dtype, device, Stream stream):
+        if stream is None or stream == self.current_stream(device.index):
+            tensor = torch.empty(shape, dtype=dtype, device=str(device))
+        else:  # the allocator ties a block to the stream that is current
+            with making_current(external_stream(stream, device.index)):
+                tensor = torch.empty(shape, dtype=dtype, device=str(device))
+        return tensor, tensor.data_ptr()
+
+    def current_stream(self, int device):
+        if not cuda_is_initialized:
+            initialize_cuda()
+        return current_stream(device)
+
+    def convert_stream(self, Stream stream):
+        initialize_cuda()
+        return external_stream(stream, None)
+
+    def use_stream(self, Stream stream):
+        return making_current(self.convert_stream(stream)) if torch.version.cuda is not None else None
+
+
+destination = Torch()
+register_adapter(Tensor, TensorAdapter())

@@ -1,0 +1,237 @@
+"""`interop.view`: follows a type's route from an object to a View.
+
+A DLPack producer must be told a stream before its own can be known. The parameter `ask` names it:
+a Stream, None for no ordering, or a function from a device index to a stream.
+"""
+
+from cpython.pycapsule cimport PyCapsule_CheckExact
+
+from interop.abi cimport DLDevice, kDLCPU
+from interop.constraints cimport Constraints
+from interop.device cimport cuda_can_address
+from interop.dtype cimport as_dtype
+from interop.layout cimport (
+    FROM_CUDA_ARRAY_INTERFACE, FROM_DLPACK, FROM_POINTER, NO_STREAM, PRODUCER_STREAM, REQUESTED_STREAM, keep,
+)
+from interop.loans cimport is_producers, parked, release_parked
+from interop.protocols cimport array_interface, buffer, cuda_array_interface, dlpack
+from interop.protocols.attributes cimport optional
+from interop.protocols.cuda_stream cimport as_stream, from_dlpack_argument, make_ready_on, set_stream
+from interop.protocols.dlpack_export cimport obstacle
+from interop.routing cimport Route, route_of
+from interop.views cimport derive
+
+from interop.errors import NoProtocolError, ProtocolError, UnsupportedError, shown
+from interop.layout import PROTOCOLS
+
+cdef Stream LEGACY = from_dlpack_argument(None)
+
+
+cdef inline View blank(object obj):
+    cdef View view = View.__new__(View)
+    view.owner = obj
+    return view
+
+
+cdef View by_adapter(object obj, Route route):
+    cdef View view = route.describe(obj)
+    if view is None or (view.owner is obj and view.source != FROM_POINTER and is_bare(route)):
+        return view
+    view = derive(view)
+    view.owner, view.source = obj, view.source or FROM_DLPACK
+    return view
+
+
+cdef inline bint is_bare(Route route) noexcept:
+    """Whether `advise` would leave a View as it is: one that an adapter made may be in use elsewhere."""
+    return route.hold is None and route.is_readonly is None
+
+
+cdef View by_table(object obj, Route route):
+    cdef View view = blank(obj)
+    try:
+        route.table.fill(view, obj, route.hold is not None)
+    except Exception:
+        if route.check is not None:
+            route.check(obj, None)
+        raise
+    return view
+
+
+cdef View by_buffer(object obj):
+    cdef View view = blank(obj)
+    buffer.fill(view, obj)
+    return view
+
+
+cdef Stream own_stream(object obj, Route route, DLDevice device):
+    if route.current_stream is None:
+        return None
+    stream = route.current_stream(obj, device.device_id)
+    return None if stream is None else as_stream(stream)
+
+
+cdef View by_dlpack(object obj, Route route, object ask):
+    cdef View view = blank(obj)
+    if PyCapsule_CheckExact(obj):
+        dlpack.take_capsule(view, obj)
+        return view
+    method = optional(obj, "__dlpack__")
+    if method is None:
+        return None
+    cdef DLDevice device = dlpack.announced_device(obj)
+    if not dlpack.takes_stream(device):
+        dlpack.fill(view, method, device, None)
+        return view
+    cdef Stream stream = own_stream(obj, route, device)
+    if stream is not None:
+        dlpack.fill(view, method, device, stream)
+        view.readiness = PRODUCER_STREAM
+    elif ask is not None:
+        dlpack.fill(view, method, device, as_stream(ask(device.device_id) if callable(ask) else ask))
+    else:
+        spare = None if route.spare_stream is None else as_stream(route.spare_stream(device.device_id))
+        dlpack.fill(view, method, device, spare)
+        set_stream(view, None, NO_STREAM)
+    return view
+
+
+cdef View by_interface(object obj, Route route, bint cuda):
+    interface = optional(obj, "__cuda_array_interface__" if cuda else "__array_interface__")
+    if interface is None:
+        return None
+    cdef View view = blank(obj)
+    if route.dtype is not None and (true_dtype := route.dtype(obj)) is not None:
+        view.dtype = as_dtype(true_dtype)
+    if not cuda:
+        array_interface.fill(view, obj, interface)
+        return view
+    cuda_array_interface.fill(view, interface)
+    if view.readiness == NO_STREAM and view.layout.size:
+        set_stream(view, own_stream(obj, route, view.layout.device), PRODUCER_STREAM)
+    return view
+
+
+cdef View by_either_interface(object obj, Route route):
+    cdef View view = by_interface(obj, route, True)
+    return view if view is not None else by_interface(obj, route, False)
+
+
+cdef View beyond_dlpack(object obj, Route route):
+    """A View by an array interface, if it shows something that explains DLPack's refusal."""
+    try:
+        view = by_either_interface(obj, route)
+    except UnsupportedError:  # such as a mask or Python objects, which says more than the refusal
+        raise
+    except Exception:
+        return None
+    return view if view is not None and obstacle(view) is not None else None
+
+
+cdef View by_route(object obj, Route route, object ask):
+    cdef View view = None if route.describe is None else by_adapter(obj, route)
+    if view is not None:
+        return view
+    if route.table is not None:
+        return by_table(obj, route)
+    if route.buffer_first:
+        try:
+            return by_buffer(obj)
+        except (BufferError, TypeError, ValueError):
+            pass  # not plain numbers on the host
+    try:
+        view = None if route.skips_dlpack else by_dlpack(obj, route, ask)
+    except ProtocolError:
+        raise
+    except (BufferError, TypeError):  # the latter is how NumPy refused before 1.25
+        view = beyond_dlpack(obj, route)
+        if view is None:
+            raise
+    if view is None:
+        view = by_either_interface(obj, route)
+    if view is None and route.has_buffer:
+        view = by_buffer(obj)
+    if view is None:
+        raise NoProtocolError(
+            f"{type(obj).__name__} is not an array: it has no __dlpack__, __cuda_array_interface__, "
+            "__array_interface__ or buffer"
+        )
+    return view
+
+
+cdef View by_name(object obj, Route route, object ask, object protocol):
+    cdef View view = None
+    if protocol == "dlpack":
+        view = by_dlpack(obj, route, ask)
+    elif protocol == "array-interface":
+        view = by_interface(obj, route, False)
+    elif protocol == "cuda-array-interface":
+        # An adapter that stands in for this interface knows better than its dict.
+        view = None if route.describe is None or type(obj) is View else by_adapter(obj, route)
+        if view is None or view.source != FROM_CUDA_ARRAY_INTERFACE:
+            view = by_interface(obj, route, True)
+    elif protocol == "buffer":
+        view = by_buffer(obj) if route.has_buffer else None
+        if view is not None and route.dtype is not None and view.dtype != as_dtype(route.dtype(obj) or view.dtype):
+            raise UnsupportedError(f"the buffer of {route.dtype(obj)} shows only bytes; use the array interface")
+    else:
+        raise ValueError(f"protocol must be one of {', '.join(PROTOCOLS[1:])}, not {shown(protocol)}")
+    if view is None:
+        raise NoProtocolError(f"{type(obj).__name__} does not speak the protocol {protocol}")
+    return view
+
+
+cdef inline View advise(View view, object obj, Route route):
+    """Apply what the adapter knows, whichever way the array was read."""
+    if route.check is not None:
+        route.check(obj, view.dtype)
+    if route.hold is not None:
+        keep(view, route.hold(obj))
+    if route.is_readonly is not None:
+        view.judge, view.judged = route.is_readonly, False
+    if parked:
+        release_parked(False)
+    return view
+
+
+cdef View read(object obj, object ask):
+    """A View that records where the data is ready. Only a producer with an unknown stream orders anything."""
+    cdef Route route = route_of(obj)
+    return advise(by_route(obj, route, ask), obj, route)
+
+
+cpdef View ready_on(View source, Stream stream):
+    """The same memory, declared ready on a stream that the caller has ordered."""
+    cdef View view = derive(source)
+    set_stream(view, stream, PRODUCER_STREAM if is_producers(source, stream) else REQUESTED_STREAM)
+    return view
+
+
+def view(
+    obj, *, stream=None, sync=True, protocol=None,
+    dtype=None, ndim=None, shape=None, order=None, device=None, writable=None, align=None,
+):
+    """A View of any array, without a copy.
+
+    With `stream`, that stream is made to wait for the producer, on the device. Without it, nothing
+    waits and `View.stream` says where the data is ready. `sync=False` orders nothing in either case.
+    The arguments from `dtype` on are constraints: an array that fails one raises ConstraintError.
+    """
+    cdef Stream wanted = None if stream is None else as_stream(stream)
+    ask = None if not sync else LEGACY if wanted is None else wanted
+    cdef Route route = route_of(obj)
+    cdef View result = by_route(obj, route, ask) if protocol is None else by_name(obj, route, ask, protocol)
+    advise(result, obj, route)
+    if not (dtype is ndim is shape is order is device is writable is align is None):
+        Constraints(dtype, ndim, shape, order, device, writable, align).check(result)
+    if wanted is None or ask is None or result.layout.device.device_type == kDLCPU:
+        return result
+    if not cuda_can_address(result.layout.device):
+        raise UnsupportedError(f"a CUDA stream cannot wait for data on {result.device}; pass no stream")
+    make_ready_on(result, wanted.handle)
+    return ready_on(result, wanted)
+
+
+def view_on(obj, stream):
+    """A View for use on a stream, or on any if that is None. Unlike `view`, it keeps the producer's stream."""
+    return read(obj, LEGACY if stream is None else as_stream(stream))

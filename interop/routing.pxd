@@ -1,0 +1,12 @@
+from interop.protocols.dlpack_exchange cimport Table
+
+
+cdef class Route:
+    cdef unsigned tag
+    cdef Table table
+    cdef bint buffer_first, has_buffer, skips_dlpack
+    # The adapter's methods, each None unless it is overridden.
+    cdef object describe, check, resolve, hold, is_readonly, dtype, current_stream, spare_stream
+
+
+cdef Route route_of(object obj)

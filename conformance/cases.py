@@ -1,0 +1,178 @@
+"""The arrays of known values that the suite hands to a subject."""
+
+from __future__ import annotations
+
+import math
+import re
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from conformance.verdicts import Unavailable
+
+Array = NDArray[Any]
+
+ALIGNMENT = 256
+# Fills the gaps between elements and a margin on either side, so a stray read is wrong in a repeatable way.
+FILLER = 0xA5
+MARGIN = 1024
+
+_RECORD = {"names": ["tag", "weight"], "formats": ["u1", "<f4"], "offsets": [0, 4], "itemsize": 12}
+_NAME = re.compile(r"([^:/]+):([\dx]*):([-\d,]*|C):\+(\d+)(:ro)?")
+
+
+@dataclass(frozen=True)
+class Case:
+    """A layout. Strides are in bytes, None for C order; `offset` is the distance in bytes of the first
+    element from a 256-byte boundary. `dtype` is a name known to NumPy or ml_dtypes, or "record".
+    """
+
+    dtype: str = "float32"
+    shape: tuple[int, ...] = (3, 4)
+    strides: tuple[int, ...] | None = None
+    offset: int = 0
+    readonly: bool = False
+    label: str = field(default="", compare=False)
+    since: int = field(default=1, compare=False)
+
+    def __post_init__(self) -> None:
+        if any(extent < 0 for extent in self.shape) or self.offset < 0:
+            raise ValueError(f"extents and offset cannot be negative: {self.shape}, {self.offset}")
+        if self.strides is not None and len(self.strides) != len(self.shape):
+            raise ValueError(f"strides {self.strides} do not fit shape {self.shape}")
+
+    @property
+    def name(self) -> str:
+        """The label of a standard case, or else a spelling of the whole layout."""
+        shape = "x".join(map(str, self.shape))
+        strides = "C" if self.strides is None else ",".join(map(str, self.strides))
+        return self.label or f"{self.dtype}:{shape}:{strides}:+{self.offset}{':ro' * self.readonly}"
+
+    @staticmethod
+    def named(name: str) -> Case:
+        """The inverse of `name`. Raises ValueError for anything else."""
+        if name in STANDARD:
+            return STANDARD[name]
+        match = _NAME.fullmatch(name)
+        if not match:
+            raise ValueError(f"{name!r} is not the name of a case")
+        dtype, shape, strides, offset, readonly = match.groups()
+        steps = None if strides == "C" else _integers(strides, ",")
+        return Case(dtype, _integers(shape, "x"), steps, int(offset), bool(readonly))
+
+    def values(self, seed: int = 0) -> Array:
+        """A new array of this layout. Its `base` is the whole block; another seed gives other values."""
+        dtype = resolve_dtype(self.dtype)
+        strides = self.strides or compact_strides(self.shape, dtype.itemsize)
+        low, high = extent(self.shape, strides, dtype.itemsize)
+        block = np.full(high - low + self.offset + ALIGNMENT + 2 * MARGIN, FILLER, np.uint8)
+        start = MARGIN - low
+        start += -(address_of(block) + start) % ALIGNMENT + self.offset
+        array: Array = np.ndarray(self.shape, dtype, block, start, strides)
+        array[...] = _pattern(dtype, math.prod(self.shape), seed).reshape(self.shape)
+        array.flags.writeable = not self.readonly
+        return array
+
+
+def resolve_dtype(name: str) -> np.dtype[Any]:
+    if name == "record":
+        return np.dtype(_RECORD)  # type: ignore[call-overload, no-any-return]
+    if not re.match(r"bfloat16|float[468]_", name):
+        return np.dtype(name)
+    try:
+        dtype: np.dtype[Any] = np.dtype(getattr(import_module("ml_dtypes"), name))
+    except (ImportError, AttributeError):
+        raise Unavailable(f"{name} needs the ml_dtypes package") from None
+    return dtype
+
+
+def address_of(array: Array) -> int:
+    return int(array.__array_interface__["data"][0])
+
+
+def compact_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
+    return tuple(itemsize * math.prod(max(n, 1) for n in shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def extent(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> tuple[int, int]:
+    """The half-open range of bytes that an array touches, relative to its first element."""
+    if 0 in shape:
+        return 0, 0
+    reaches = [(length - 1) * stride for length, stride in zip(shape, strides, strict=True)]
+    return sum(r for r in reaches if r < 0), sum(r for r in reaches if r > 0) + itemsize
+
+
+def _integers(text: str, separator: str) -> tuple[int, ...]:
+    return tuple(int(part) for part in text.split(separator) if part)
+
+
+def _pattern(dtype: np.dtype[Any], size: int, seed: int) -> Array:
+    """Distinct values that need the type's sign and full width, so that a mislabelled type shows."""
+    count = np.arange(size) + 1 + 37 * seed
+    sign = 1 - 2 * (np.arange(size) % 2)
+    if dtype.names:
+        records = np.zeros(size, dtype)
+        for name in dtype.names:
+            records[name] = count % 100
+        return records
+    top = 8 * dtype.itemsize - 1
+    patterns = {
+        "b": lambda: count % 5 % 2 == 1,
+        "i": lambda: sign * (count % 61 + (1 << top - 1)),
+        "u": lambda: (count % 127).astype(np.uint64) + np.uint64(1 << top),
+        "f": lambda: sign * (count % 1021 + 0.1),
+        "c": lambda: sign * (count % 1021 + 0.1) + 1j * (count % 1021 + 0.25),
+        "V": lambda: sign * (count % 7 + 1) / 2,  # the floats of ml_dtypes
+    }
+    values: Array = patterns.get(dtype.kind, lambda: count)()  # type: ignore[no-untyped-call]
+    return values.astype(dtype)
+
+
+_NUMBERS = (
+    *("float32", "float64", "float16", "int8", "int16", "int32", "int64"),
+    *("uint8", "uint16", "uint32", "uint64", "complex64", "complex128", "bool"),
+)
+_NARROW_FLOATS = ("bfloat16", "float8_e4m3fn", "float4_e2m1fn")
+
+# The plainest case comes first: rules that need only one array use the first that the subject exports.
+STANDARD = {
+    case.name: case
+    for case in (
+        *(Case(dtype, label=dtype) for dtype in _NUMBERS),
+        Case(shape=(12,), label="1-d"),
+        Case("int64", (12,), label="1-d-int64"),
+        Case("uint8", (12,), label="1-d-uint8"),
+        Case("bool", (12,), label="1-d-bool"),
+        Case(shape=(2, 3, 4), label="3-d"),
+        Case(shape=(2, 1, 2, 3, 1, 2), label="6-d"),
+        Case(shape=(), label="0-d"),
+        Case(shape=(0, 3), label="empty"),
+        Case(shape=(0,), label="empty-1-d"),
+        Case(offset=20, label="offset"),
+        Case(shape=(7,), offset=20, label="offset-1-d"),
+        Case(strides=(4, 12), label="fortran"),
+        Case(shape=(2, 3, 4), strides=(4, 32, 8), label="permuted"),
+        Case(strides=(24, 4), label="padded-rows"),
+        Case(strides=(64, 8), label="stepped"),
+        Case("int16", (6,), (6,), label="stepped-1-d"),
+        Case(strides=(-16, -4), label="reversed"),
+        Case(strides=(0, 4), label="broadcast"),
+        Case(shape=(3, 1, 4), strides=(16, 396, 4), label="length-1"),
+        Case(shape=(1, 4), strides=(0, 4), label="length-1-zero-stride"),
+        Case(shape=(4, 1), strides=(12, 4), label="column"),
+        Case(readonly=True, label="read-only"),
+        Case(shape=(12,), readonly=True, label="read-only-1-d"),
+        Case(np.dtype("float32").newbyteorder().str, label="byte-swapped"),
+        Case(offset=1, label="unaligned"),
+        Case(shape=(6,), strides=(6,), label="odd-stride"),
+        Case("record", (4,), label="record"),
+        Case("datetime64[ns]", (4,), label="datetime"),
+        Case("S3", (4,), label="bytes"),
+        Case("U3", (4,), label="text"),
+        Case("longdouble", (4,), label="longdouble"),
+        *(Case(dtype, label=dtype) for dtype in _NARROW_FLOATS),
+    )
+}

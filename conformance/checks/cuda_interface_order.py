@@ -1,0 +1,124 @@
+"""The `stream` key of `__cuda_array_interface__`, as written and as obeyed."""
+
+from __future__ import annotations
+
+import gc
+import weakref
+from contextlib import suppress
+
+from conformance import gate
+from conformance.checks.interface_fields import Offer, offered
+from conformance.checks.model import consumer
+from conformance.checks.order import (
+    carries_stream,
+    current_stream,
+    judge_import,
+    new_stream,
+    ordered,
+    staged,
+    survives_capture,
+)
+from conformance.checks.trial import Trial
+from conformance.gate import Order, Reading
+from conformance.probes import interface
+from conformance.probes.memory import LEGACY_STREAM
+from conformance.specimens.storage import require_gpu
+from conformance.subject import names_keyword
+from conformance.verdicts import Broken, Hazard, Irrelevant, Refused, show_error
+from interop import driver
+
+IMPORTS = "cai.import.values"
+BEFORE_USE = "cai.sync.before-use"
+
+_RECYCLING_TRIES = 8
+
+
+@offered("cai.stream.covers-work", reads=True, late=True, once=True)
+def stream_covers_pending_work(offer: Offer) -> str:
+    with staged(offer.sample) as stage:
+
+        def hand_over() -> Reading:
+            layout = interface.layout(stage.obj, interface.CUDA)
+            is_zero = stage.obj.__cuda_array_interface__.get("stream") == 0
+            return Reading(layout.ptr, LEGACY_STREAM if is_zero else layout.stream, layout)
+
+        order = stage.judge(hand_over)
+    if order is Order.RACING and offer.keys["version"] in (0, 1, 2):
+        message = (
+            f"version {offer.keys['version']} names no stream, so a consumer cannot wait for pending work"
+        )
+        raise Hazard(message, "version 3, with a stream", "racing: the consumer reads stale data")
+    return ordered(order, "waiting on the exported stream does not cover pending work")
+
+
+@offered("cai.stream.lifetime", reads=True, late=True, once=True, taints=True)
+def stream_outlives_the_array(offer: Offer) -> None:
+    sample = offer.sample
+    if not carries_stream(sample):
+        raise Irrelevant("needs a `make` that takes a stream keyword")
+    require_gpu()
+    stream, handle = new_stream(sample.subject)
+    obj = sample.build(stream=stream)
+    with suppress(TypeError):
+        watcher = weakref.ref(stream)
+        del stream
+        gc.collect()
+        if watcher() is not None:
+            return
+    stream = None
+    if interface.layout(obj, interface.CUDA).stream != handle:
+        return
+    # The wrapper is gone, but something else may own the stream. The driver reuses a freed handle first.
+    message = "the exported stream is destroyed while the array is alive"
+    newcomers = [driver.create_stream() for _ in range(_RECYCLING_TRIES)]
+    if handle in {newcomer.handle for newcomer in newcomers}:
+        raise Broken(message, "a live stream", "a handle that the driver has given out again")
+    try:
+        driver.stream_device(handle)
+    except RuntimeError as error:
+        raise Broken(message, "a live stream", show_error(error)) from None
+
+
+@consumer(BEFORE_USE, IMPORTS, on="pending-write")
+def waits_for_the_producers_stream(trial: Trial) -> str:
+    return ordered(judge_import(trial), "the consumer does not wait for the exported stream")
+
+
+@consumer("cai.sync.after-use", IMPORTS, on="pending-read", after=(BEFORE_USE,))
+def holds_the_producer_back(trial: Trial) -> str:
+    require_gpu()
+    producer = driver.create_stream()
+    specimen = trial.specimen(stream=producer.handle)
+    # Only work that the import itself queues can be judged, so a copy is asked for where possible.
+    keywords = {"copy": True} if names_keyword(trial.subject.consumers[trial.protocol], "copy") else {}
+    with current_stream(trial.subject) as current, gate.scratch(bytes(16)) as zeros:
+        layout = trial.layout_of(trial.take(specimen, **keywords))
+        if layout and specimen.storage.holds(layout.ptr):
+            raise Irrelevant("the consumer only wraps the memory, and queues no work that it could fence")
+        worker = current or LEGACY_STREAM
+        driver.synchronize(worker)
+        with gate.controlled(worker, producer.handle), gate.Gate(worker) as shut:
+            result = trial.take(specimen, **keywords)
+            order = Order.ORDERED if shut.is_shut else Order.BLOCKING
+            shut.is_overtaken_by(worker)  # time for a copy on some third stream to finish
+            driver.copy(specimen.storage.ptr, zeros, specimen.values.itemsize, producer.handle)
+            shut.is_overtaken_by(producer.handle)
+        driver.synchronize(producer.handle)
+        if trial.read(result).flat[0] == 0:
+            message = "the producer's stream is not held back while the consumer reads"
+            raise Broken(message, "ordered: the values at the time of the import", "racing: a later write")
+    return ordered(order, "")
+
+
+@consumer("cai.sync.capture", IMPORTS, BEFORE_USE, on="capture", lenient=True, taints=True)
+def import_keeps_a_capture_valid(trial: Trial) -> None:
+    with current_stream(trial.subject) as current:
+        specimen = trial.specimen(stream=current)
+        with suppress(Refused):
+            trial.take(specimen)
+        if not survives_capture(current or LEGACY_STREAM, lambda: trial.take(specimen)):
+            raise Broken(
+                "an import voids a capture on the current stream",
+                "a valid capture, or a refusal",
+                "a void one",
+            )

@@ -1,0 +1,65 @@
+"""How a check is declared: its rule, the cases that it runs on, and what must hold before it."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar
+
+F = TypeVar("F", bound=Callable[..., str | None])
+Role = Literal["producer", "consumer"]
+
+
+class Scope(enum.Enum):
+    EVERY = "every case"
+    FIRST = "the first case of each group that meets the prerequisites"
+
+
+@dataclass(frozen=True)
+class Check:
+    """One side of a rule.
+
+    scenarios: the names of a consumer check's cases.
+    needs: rules that must have passed, or only warned, on the same case.
+    after: rules that must not have failed there; they may have been refused or not applied.
+    lenient: no spec binds the subject here, so even a crash is a warning.
+    taints: a finding may have corrupted the process, so the next check gets a new one.
+    at_exit: the check only arms a call, and the verdict is how the process then shuts down.
+    """
+
+    rule: str
+    role: Role
+    run: Callable[[Any], str | None]
+    scope: Scope = Scope.EVERY
+    scenarios: tuple[str, ...] = ()
+    needs: tuple[str, ...] = ()
+    after: tuple[str, ...] = ()
+    lenient: bool = False
+    taints: bool = False
+    at_exit: bool = False
+
+
+CHECKS: dict[tuple[str, Role], Check] = {}
+
+
+def producer(rule: str, *needs: str, once: bool = False, **traits: Any) -> Callable[[F], F]:
+    """Declares the check that a producer obeys `rule`. It is given a `Sample`."""
+    scope = Scope.FIRST if once else Scope.EVERY
+    return _declare(rule, "producer", scope=scope, needs=needs, **traits)
+
+
+def consumer(rule: str, *needs: str, on: Any, **traits: Any) -> Callable[[F], F]:
+    """Declares the check that a consumer obeys `rule`, in each scenario of `on`. It is given a `Trial`."""
+    scenarios = (on,) if isinstance(on, str) else tuple(on)
+    return _declare(rule, "consumer", scenarios=scenarios, needs=needs, **traits)
+
+
+def _declare(rule: str, role: Role, **traits: Any) -> Callable[[F], F]:
+    def register(function: F) -> F:
+        if (rule, role) in CHECKS:
+            raise ValueError(f"{rule} already has a {role} check")
+        CHECKS[rule, role] = Check(rule, role, function, **traits)
+        return function
+
+    return register

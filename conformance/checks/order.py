@@ -1,0 +1,165 @@
+"""Sets the stage for a gated check: finds the stream that a producer writes on, or a consumer reads on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from conformance import gate, probes
+from conformance.checks.sample import Sample
+from conformance.checks.trial import Trial
+from conformance.gate import Order, Reading
+from conformance.probes import Layout, dlpack, exchange, interface, stream
+from conformance.probes.memory import LEGACY_STREAM, memory_kind, read_host
+from conformance.specimens.storage import require_gpu
+from conformance.subject import Subject, names_keyword
+from conformance.verdicts import Broken, Irrelevant, Outcome, Unavailable, show_error
+from interop import driver
+
+NOTES = {Order.ORDERED: "ordered on the device", Order.BLOCKING: "ordered, by blocking the host"}
+
+
+@dataclass(frozen=True)
+class Stage:
+    """An array, and the stream on which its library takes pending work on it to be."""
+
+    obj: Any
+    layout: Layout
+    stream: int
+    build: Callable[..., Any]
+    is_carried: bool
+
+    def judge(self, hand_over: Callable[[], Reading | bytes], patience: float = gate.PATIENCE) -> Order:
+        return gate.judge(self.stream, self.layout.ptr, self.layout.dtype.itemsize, hand_over, patience)
+
+
+def new_stream(subject: Subject) -> tuple[Any, int]:
+    """One of the subject's streams if it can make them, or else one of ours; and its handle."""
+    try:
+        obj = subject.make_stream() if subject.make_stream else driver.create_stream()
+        handle = stream.handle_of(obj)
+    except Outcome:
+        raise
+    except Exception as error:
+        raise Unavailable(f"the subject's stream is not usable: {show_error(error)}") from None
+    if handle is None:
+        raise Unavailable("the subject's stream shows no handle")
+    return obj, handle
+
+
+@contextmanager
+def current_stream(subject: Subject) -> Iterator[int | None]:
+    """Makes a new stream current in the subject and yields its handle, or None if there is no way to."""
+    if subject.use_stream is None:
+        yield None
+        return
+    obj, handle = new_stream(subject)
+    with subject.use_stream(obj):
+        yield handle
+
+
+def carries_stream(sample: Sample) -> bool:
+    return sample.case is not None and bool(names_keyword(sample.factory, "stream"))
+
+
+def device_layout(obj: object) -> Layout:
+    for _, layout in probes.layouts(obj):
+        if layout.on_device and layout.size:
+            require_gpu()
+            if memory_kind(layout.ptr) != "cpu":
+                return layout
+    raise Irrelevant("no case is in device memory")
+
+
+@contextmanager
+def staged(sample: Sample) -> Iterator[Stage]:
+    device_layout(sample.obj)
+    with ExitStack() as stack:
+        keywords = {}
+        if carries_stream(sample):
+            keywords["stream"], handle = new_stream(sample.subject)
+        else:
+            handle = stack.enter_context(current_stream(sample.subject)) or _declared_stream(sample.obj)
+        obj = sample.build(**keywords)
+        yield Stage(
+            obj,
+            device_layout(obj),
+            handle,
+            lambda values=None: sample.build(values, **keywords),
+            bool(keywords),
+        )
+
+
+def _declared_stream(obj: Any) -> int:
+    """Failing the Subject's hooks, a producer's own word on where its work is."""
+    with suppress(Exception):
+        if handle := interface.layout(obj, interface.CUDA).stream:
+            return handle
+    with suppress(Exception):
+        return exchange.current_stream(obj, obj.__dlpack_device__()) or LEGACY_STREAM
+    raise Unavailable(
+        "the producer's stream is unknown; give the Subject `use_stream`, or `make` a stream keyword"
+    )
+
+
+def judge_import(trial: Trial, prepare: Callable[[Any], object] = id) -> Order:
+    """Has the consumer import a specimen while a write to it is pending on the specimen's stream."""
+    require_gpu()
+    producer = driver.create_stream()
+    specimen = trial.specimen(stream=producer.handle)
+    prepare(specimen)
+    side = driver.create_stream()
+    with current_stream(trial.subject) as current:
+
+        def hand_over() -> Reading | bytes:
+            return reading_of(trial, trial.take(specimen), current, side.handle)
+
+        return gate.judge(producer.handle, specimen.storage.ptr, specimen.values.itemsize, hand_over)
+
+
+def reading_of(trial: Trial, result: Any, current: int | None, side: int) -> Reading | bytes:
+    """Where the consumer's own next operation on `result` would read."""
+    described = None
+    with suppress(Exception):
+        described = interface.layout(result, interface.CUDA)
+    if described and (described.stream or current):
+        return Reading(described.ptr, described.stream or current, result)
+    if current is None:
+        with suppress(Exception):
+            layout = dlpack.decode(dlpack.request(result, stream=side)).layout()
+            if layout.on_device:
+                return Reading(layout.ptr, side, layout)
+    layout = described or trial.layout_of(result)
+    if layout and layout.on_device:
+        return Reading(layout.ptr, current or LEGACY_STREAM, (result, layout))
+    return (
+        read_host(layout.ptr, layout.dtype.itemsize) if layout else np.ravel(trial.read(result))[:1].tobytes()
+    )
+
+
+def ordered(order: Order, message: str) -> str:
+    """The note of a pass; a race breaks the rule."""
+    if order is Order.RACING:
+        raise Broken(message, "ordered: the reader sees the pending write", "racing: it reads stale data")
+    return NOTES[order]
+
+
+def survives_capture(handle: int, action: Callable[[], object]) -> bool:
+    """Whether `action` leaves a graph capture on the stream valid. Declining to act counts as surviving."""
+    if handle <= 2:
+        raise Irrelevant("a default stream cannot be captured; give the Subject `use_stream`")
+    driver.begin_capture(handle)
+    kept = None
+    with suppress(Exception):
+        kept = action()
+    try:
+        driver.end_capture(handle)
+    except RuntimeError:
+        return False
+    finally:
+        del kept  # only now, since freeing memory would itself void the capture
+    return True

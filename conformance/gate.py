@@ -1,0 +1,213 @@
+"""Decides, without luck, whether a hand-off orders two CUDA streams.
+
+A gate stalls a stream on a word of pinned memory. A write queued behind it cannot happen, so a reader that
+finishes while the gate is shut has not waited for that write.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import enum
+import gc
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Self
+
+from conformance import native
+from conformance.verdicts import Unavailable
+from interop import driver
+
+PATIENCE = 0.6
+"""Seconds after which a gate opens by itself. A hand-off that takes this long is blocking the host."""
+
+GRACE = 0.1
+"""Seconds that a stream gets to overtake a shut gate. An unordered copy needs microseconds."""
+
+_SCRATCH_SIZE = 256
+_STALE, _FRESH = b"\x00", b"\x41"
+_SIDE_STREAM_TRIES = 4
+
+# Freeing pinned memory synchronizes the device, so scratch blocks are reused and never freed.
+_spare_scratch: list[driver.Memory] = []
+_controls_raced = 0
+
+
+class Order(enum.Enum):
+    ORDERED = "ordered"
+    BLOCKING = "host-blocking"
+    RACING = "racing"
+
+
+class Inconclusive(Unavailable):
+    """The gate could not have shown a race here, so it proves nothing."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Where the far side of a hand-off reads, and on which stream. None means that any stream will do."""
+
+    ptr: int
+    stream: int | None = None
+    keep: object = None
+
+
+class Gate:
+    """Holds back all work queued on `stream` inside the `with` block.
+
+    It opens on exit, or by itself after `patience` seconds, even if the GIL is never released.
+    """
+
+    def __init__(self, stream: int, patience: float = PATIENCE) -> None:
+        self.stream = stream
+        self.patience = patience
+
+    def __enter__(self) -> Self:
+        self._memory = _take_scratch()
+        self._word = ctypes.c_uint32.from_address(self._memory.ptr)
+        self._word.value = 0
+        self._timer = native.Timer(self._memory.ptr, self.patience)
+        driver.wait_value(self.stream, driver.pointer_info(self._memory.ptr).device_pointer, 1)
+        # A collection could free device memory, which would wait for the gate.
+        self._collecting = gc.isenabled()
+        gc.disable()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.open()
+        if self._collecting:
+            gc.enable()
+        driver.synchronize(self.stream)
+        self._word = ctypes.c_uint32(1)
+        _spare_scratch.append(self._memory)
+
+    @property
+    def is_shut(self) -> bool:
+        return self._word.value == 0
+
+    def open(self) -> None:
+        self._timer.fire()
+
+    def is_overtaken_by(self, stream: int) -> bool:
+        """Whether `stream` runs dry while the gate is still shut."""
+        deadline = time.monotonic() + GRACE * self.patience / PATIENCE
+        while self.is_shut and time.monotonic() < deadline:
+            if driver.is_idle(stream):
+                return self.is_shut
+            time.sleep(0.0005)
+        return False
+
+
+def judge(
+    stream: int, ptr: int, nbytes: int, hand_over: Callable[[], Reading | bytes], patience: float = PATIENCE
+) -> Order:
+    """Calls `hand_over` while a write to the `nbytes` at `ptr` is pending on `stream`.
+
+    `hand_over` returns where and on which stream the receiver would read, or the bytes that it has read
+    on the host. It is called three times, and the memory ends up as it was. Raises `Inconclusive` if a
+    control with no hand-off does not race.
+    """
+    with _Experiment(stream, ptr, nbytes).restoring() as experiment:
+        # Two ungated runs learn what stale and fresh data look like, and get lazy loading out of the way.
+        stale, _ = experiment.rehearse(_STALE, hand_over)
+        fresh, reader = experiment.rehearse(_FRESH, hand_over)
+        if stale == fresh:
+            raise Inconclusive("the receiver does not see writes to the source, so no race could show")
+        with experiment.control(reader):
+            return experiment.run(hand_over, fresh, patience)
+
+
+@contextmanager
+def controlled(stream: int, other: int | None = None) -> Iterator[int]:
+    """Shows that `other`, or else a new stream, can overtake a gate on `stream`, and yields it."""
+    target = driver.Memory(_SCRATCH_SIZE)
+    with _Experiment(stream, target.ptr, 4).restoring() as experiment, experiment.control(other) as reader:
+        yield reader
+
+
+def controls_raced() -> int:
+    """How many controls have raced in this process."""
+    return _controls_raced
+
+
+@contextmanager
+def scratch(content: bytes = b"") -> Iterator[int]:
+    """The address of 256 pinned bytes. A copy to or from pageable memory would block behind a gate."""
+    memory = _take_scratch()
+    ctypes.memmove(memory.ptr, content, min(len(content), _SCRATCH_SIZE))
+    try:
+        yield memory.ptr
+    finally:
+        _spare_scratch.append(memory)
+
+
+def _take_scratch() -> driver.Memory:
+    if not _spare_scratch:
+        _spare_scratch.extend(driver.Memory(_SCRATCH_SIZE, "cuda_host") for _ in range(8))
+    return _spare_scratch.pop()
+
+
+class _Experiment:
+    def __init__(self, stream: int, ptr: int, nbytes: int) -> None:
+        self.stream = stream
+        self.ptr = ptr
+        self.nbytes = min(nbytes, _SCRATCH_SIZE)
+        self.side = driver.create_stream()
+
+    @contextmanager
+    def restoring(self) -> Iterator[Self]:
+        original = self._read(Reading(self.ptr, self.stream))
+        try:
+            yield self
+        finally:
+            self._write(original)
+
+    def rehearse(self, fill: bytes, hand_over: Callable[[], Reading | bytes]) -> tuple[bytes, int | None]:
+        self._write(fill * self.nbytes)
+        reading = hand_over()
+        return (reading, None) if isinstance(reading, bytes) else (self._read(reading), reading.stream)
+
+    @contextmanager
+    def control(self, reader: int | None) -> Iterator[int]:
+        global _controls_raced
+        fixed = reader if reader != self.stream else None
+        rejected = []
+        for _ in range(1 if fixed else _SIDE_STREAM_TRIES):
+            if self.run(lambda: Reading(self.ptr, fixed), _FRESH * self.nbytes, PATIENCE) is Order.RACING:
+                _controls_raced += 1
+                yield fixed or self.side.handle
+                return
+            rejected.append(self.side)  # kept, so that the next one gets another hardware queue
+            self.side = driver.create_stream()
+        raise Inconclusive("the control did not race: these two streams are ordered even with no hand-off")
+
+    def run(self, hand_over: Callable[[], Reading | bytes], fresh: bytes, patience: float) -> Order:
+        self._write(_STALE * self.nbytes)
+        with scratch(_FRESH * self.nbytes) as source, scratch() as out:
+            with Gate(self.stream, patience) as gate:
+                driver.copy(self.ptr, source, self.nbytes, self.stream)
+                seen = hand_over()
+                blocked = not gate.is_shut
+                if isinstance(seen, Reading):
+                    reader = seen.stream or self.side.handle
+                    driver.copy(out, seen.ptr, self.nbytes, reader)
+                    gate.is_overtaken_by(reader)
+            if isinstance(seen, Reading):
+                driver.synchronize(reader)
+                seen = ctypes.string_at(out, self.nbytes)
+        if seen != fresh:
+            return Order.RACING
+        return Order.BLOCKING if blocked else Order.ORDERED
+
+    def _write(self, content: bytes) -> None:
+        with scratch(content) as source:
+            driver.copy(self.ptr, source, self.nbytes, self.stream)
+            driver.synchronize(self.stream)
+
+    def _read(self, reading: Reading) -> bytes:
+        stream = reading.stream or self.side.handle
+        with scratch() as out:
+            driver.copy(out, reading.ptr, self.nbytes, stream)
+            driver.synchronize(stream)
+            return ctypes.string_at(out, self.nbytes)

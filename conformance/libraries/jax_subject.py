@@ -1,0 +1,33 @@
+"""JAX, on the CPU and on a GPU."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+
+from conformance.cases import Array
+from conformance.subject import Subject
+from conformance.verdicts import Unavailable
+
+
+def make(values: Array, platform: str = "cpu") -> Any:
+    try:
+        device = jax.devices(platform)[0]
+    except RuntimeError:
+        raise Unavailable("needs a GPU and a build of JAX with CUDA") from None
+    if not values.dtype.isnative:
+        raise TypeError("JAX has only the native byte order")
+    return jax.device_put(np.array(values, order="C"), device).block_until_ready()
+
+
+SUBJECT = Subject(
+    "jax",
+    make=make,
+    variants={"cuda": partial(make, platform="cuda")},
+    consumers={"dlpack": jax.numpy.from_dlpack, "cuda-array-interface": lambda obj: jax.numpy.asarray(obj)},
+    read=np.asarray,
+    libraries=("jax", "jaxlib"),
+)

@@ -1,0 +1,55 @@
+"""Every rule: its text from `rules/*.toml`, joined with its checks."""
+
+from __future__ import annotations
+
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib.resources import files
+from typing import Any, Literal
+
+from conformance.checks import CHECKS
+from conformance.subject import PROTOCOLS
+
+EDITION = 1
+
+
+@dataclass(frozen=True)
+class Rule:
+    """`level` is MUST, SHOULD or MAY where a spec speaks, and PRACTICE where none does.
+
+    `since` is the edition of the rule set that added the rule.
+    """
+
+    id: str
+    protocol: str
+    role: Literal["producer", "consumer", "both"]
+    level: Literal["MUST", "SHOULD", "MAY", "PRACTICE"]
+    summary: str
+    source: str
+    fix: str
+    since: int = 1
+
+
+def _load(name: str) -> dict[str, Any]:
+    return tomllib.loads((files("conformance") / "rules" / f"{name}.toml").read_text(encoding="utf-8"))
+
+
+def _rules() -> dict[str, Rule]:
+    rules = {}
+    for protocol in (*PROTOCOLS, "all"):
+        text = _load(protocol)
+        sources = text.pop("sources")
+        for rule_id, entry in text.items():
+            roles = [role for role in ("producer", "consumer") if (rule_id, role) in CHECKS]
+            document, _, clause = entry.pop("source").partition(": ")
+            source = f"{sources[document]}, {clause}" if clause else sources[document]
+            role: Any = "both" if len(roles) == 2 else roles[0]
+            rules[rule_id] = Rule(rule_id, protocol, role, source=source, **entry)
+    return rules
+
+
+RULES: Mapping[str, Rule] = _rules()
+
+UNOBSERVABLE: Mapping[str, str] = _load("unobservable")
+"""Clauses of the specs that have no check, and why."""

@@ -1,0 +1,183 @@
+"""Runs one subject's checks in dependency order, so that one cause gives one finding."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import takewhile
+
+from conformance import execution, native
+from conformance.checks import CHECKS, Check, Scope
+from conformance.checks.trial import PLAIN, PLAIN_RULES
+from conformance.execution import Outline, Site
+from conformance.plan import Plan, case_name
+from conformance.registry import RULES
+from conformance.results import FAILURES, FINDINGS, Result
+from conformance.verdicts import Verdict, without_addresses
+from conformance.worker import Crashed, TimedOut, Worker
+
+NO_CASE = "-"
+
+_DEATHS = ("crash", "timeout")
+_DEATHS_PER_CASE = 2
+_TIMEOUTS_PER_CHECK = 3
+_EXIT_TIMEOUT = 10.0
+
+
+class Schedule:
+    """Remembers every verdict, so rules can be asked for one at a time and in any order."""
+
+    def __init__(self, worker: Worker, outline: Outline, timeout: float) -> None:
+        self.worker = worker
+        self.outline = outline
+        self.timeout = timeout
+        self.gates_worked = 0
+        self._verdicts: dict[tuple[Check, Site], Verdict] = {}
+        self._made: dict[Site, Verdict] = {}
+        self._deaths: Counter[tuple[str, Site]] = Counter()
+        self._timeouts: Counter[Check] = Counter()
+
+    def results(self, check: Check, plan: Plan) -> Iterator[tuple[str, Verdict]]:
+        for group in plan.groups(check):
+            for site, verdict in self._run_group(check, group, plan):
+                yield case_name(check, site), verdict
+
+    def _run_group(self, check: Check, group: Sequence[Site], plan: Plan) -> Iterator[tuple[Site, Verdict]]:
+        if check.scope is Scope.EVERY:
+            yield from ((site, self._verdict(check, site, plan)) for site in group)
+            return
+        obstacles = []
+        for site in group:
+            if not (obstacle := self._obstacle(check, site, plan)):
+                yield site, self._verdict(check, site, plan)
+                return
+            obstacles.append((site, obstacle))
+        yield from sorted(obstacles, key=lambda pair: not pair[1].applies)[:1]
+
+    def _verdict(self, check: Check, site: Site, plan: Plan) -> Verdict:
+        if (check, site) not in self._verdicts:
+            self._verdicts[check, site] = self._obstacle(check, site, plan) or self._decide(check, site, plan)
+        return self._verdicts[check, site]
+
+    def _obstacle(self, check: Check, site: Site, plan: Plan) -> Verdict | None:
+        """The verdict of a check that cannot run because of an earlier one."""
+        opens_role = check.rule in PLAIN_RULES and site.label != PLAIN
+        needs = (check.rule,) if opens_role else check.needs
+        for rule in (*needs, *check.after):
+            earlier = CHECKS[rule, check.role]
+            verdict = self._verdict(earlier, self._counterpart(earlier, site, plan), plan)
+            if verdict.blocks and verdict.status == "skipped":
+                return verdict
+            if verdict.blocks or verdict.status in FAILURES:
+                return _not_run(f"depends on {rule}, which gave {verdict.status}")
+            if rule in needs and verdict.status in ("skipped", "unsupported"):
+                return Verdict(verdict.status, verdict.message, applies=False)
+        return None
+
+    def _counterpart(self, earlier: Check, site: Site, plan: Plan) -> Site:
+        """The case of a prerequisite that speaks for `site`."""
+        if earlier.role == "consumer":
+            return Site(site.group, earlier.scenarios[0])
+        if earlier.scope is Scope.FIRST and site.case:
+            return next((s for s in plan.peers(earlier, site) if not self._obstacle(earlier, s, plan)), site)
+        return site
+
+    def _decide(self, check: Check, site: Site, plan: Plan) -> Verdict:
+        leaders = []
+        if check.role == "producer":
+            if check.scope is Scope.EVERY:
+                leaders = list(takewhile(site.__ne__, plan.peers(check, site)[:2]))
+            if unmade := self._make(site, leaders):
+                return replace(unmade, applies=False) if check.needs or check.after else unmade
+        leads = [self._verdict(check, leader, plan) for leader in leaders]
+        if len(leads) == 2 and leads[0].status in _DEATHS and leads[1].blocks:
+            return _not_run(f"not tried: {check.rule} gave {leads[0].status} for the two plainest cases")
+        if self._deaths[RULES[check.rule].protocol, site] >= _DEATHS_PER_CASE:
+            return _not_run("not tried: this case has crashed or hung twice")
+        if self._timeouts[check] >= _TIMEOUTS_PER_CHECK:
+            return _not_run(f"not tried: {check.rule} has hung {_TIMEOUTS_PER_CHECK} times")
+        verdict = self._execute(check, site)
+        echoes = leads and (verdict.status, verdict.message) == (leads[0].status, leads[0].message)
+        if echoes and verdict.status in FAILURES:
+            return _not_run(f"{check.rule} gave the same {verdict.status} for {case_name(check, leaders[0])}")
+        return replace(verdict, applies=False) if echoes and verdict.status == "warn" else verdict
+
+    def _make(self, site: Site, leaders: Sequence[Site]) -> Verdict | None:
+        """Why a producer's case cannot be made, if it cannot. A crash in `make` is reported once."""
+        if site in self._made:
+            verdict = self._made[site]
+            if verdict.status in _DEATHS:
+                return _not_run(f"not tried: making this case gave {verdict.status}")
+            return None if verdict.status == "pass" else verdict
+        leads = [self._made[leader].status for leader in leaders if leader in self._made]
+        if len(leads) == 2 and all(status in _DEATHS for status in leads):
+            return _not_run("not tried: making the two plainest cases crashed or hung")
+        verdict = self._call(execution.make_once, site)
+        if verdict.status in _DEATHS:
+            verdict = replace(verdict, message=f"{verdict.message} while making the case")
+        elif verdict.status == "skipped" and leads[:1] == ["skipped"]:
+            verdict = replace(verdict, applies=False)  # a whole group lacks a GPU; once is enough to say so
+        self._made[site] = verdict
+        return None if verdict.status == "pass" else verdict
+
+    def _execute(self, check: Check, site: Site) -> Verdict:
+        verdict = self._call(execution.run_check, check.rule, check.role, site)
+        self.gates_worked += verdict.gated
+        if check.at_exit and verdict.status == "pass":
+            verdict = self._shut_down()
+        elif check.taints and verdict.status in FINDINGS:
+            self.worker.restart()
+        self._timeouts[check] += verdict.status == "timeout"
+        if verdict.status in _DEATHS and check.lenient:
+            return replace(verdict, status="warn", blocks=True)
+        self._deaths[RULES[check.rule].protocol, site] += verdict.status in _DEATHS
+        return verdict
+
+    def _call(self, function: Callable[..., Verdict], *arguments: object) -> Verdict:
+        try:
+            return self.worker.call(function, *arguments, timeout=self.timeout)
+        except (Crashed, TimedOut) as death:
+            return _obituary(death)
+
+    def _shut_down(self) -> Verdict:
+        ending: Crashed | TimedOut
+        try:
+            ending = self.worker.shut_down(min(self.timeout, _EXIT_TIMEOUT))
+        except TimedOut as hang:
+            ending = hang
+        _, began, rest = ending.stderr.partition(native.EXIT_CALL_BEGAN)
+        if not began:
+            return Verdict("skipped", "the process did not reach the end of its shutdown")
+        ending.stderr = rest
+        return Verdict("pass") if native.EXIT_CALL_RETURNED in rest else _obituary(ending)
+
+
+def summarize(
+    subject: str, rule: str, verdicts: Sequence[tuple[str, Verdict]], *, explain: bool
+) -> list[Result]:
+    """The verdicts that apply. If none does, one result says why, provided that `explain` is set."""
+    kept = [(case, verdict) for case, verdict in verdicts if verdict.applies]
+    if not kept and explain:
+        role = RULES[rule].role
+        lacking = f"the subject has no {'producer or consumer' if role == 'both' else role} for this rule"
+        reasons = (verdict for _, verdict in verdicts if verdict.status not in FINDINGS)
+        kept = [(NO_CASE, next(reasons, Verdict("skipped", lacking)))]
+    return [Result(subject, rule, case, v.status, v.message, v.expected, v.observed) for case, v in kept]
+
+
+def _not_run(reason: str) -> Verdict:
+    return Verdict("skipped", reason, blocks=True)
+
+
+def _obituary(death: Crashed | TimedOut) -> Verdict:
+    # Past the first lines come stack frames and thread ids, which differ from run to run.
+    last_words = re.split(
+        r"\n(?:Python runtime state|Current thread|Exception raised from|\*\*\* )", death.stderr
+    )[0]
+    lines = [line.strip()[:300] for line in last_words.splitlines() if line.strip()][-3:]
+    observed = without_addresses("\n".join(lines)) or str(death)
+    return Verdict(
+        "crash" if isinstance(death, Crashed) else "timeout", str(death), "a result or an exception", observed
+    )

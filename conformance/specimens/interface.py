@@ -1,0 +1,129 @@
+"""Producers of `__array_interface__`, `__cuda_array_interface__` and `__array_struct__`."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import numpy as np
+
+from conformance import native
+from conformance.cases import Array, compact_strides
+from conformance.probes import abi
+from conformance.specimens.storage import Storage
+
+ABSENT: Any = object()
+"""As the value of a key in `keys`, leaves the key out."""
+
+DataForm = Literal["pointer", "buffer", "self"]
+
+
+class _DictSpecimen:
+    """`keys` overrides entries of the dict. `calls` gains an item each time the dict is read."""
+
+    def __init__(self, values: Array, kind: str, keys: Mapping[str, Any] | None) -> None:
+        self.storage = Storage(values, kind)
+        self.calls: list[dict[str, Any]] = []
+        self._keys = dict(keys or {})
+
+    def _describe(self, **defaults: Any) -> dict[str, Any]:
+        layout = self.storage.layout
+        compact = layout.strides == compact_strides(layout.shape, layout.dtype.itemsize)
+        description = {
+            "version": 3,
+            "shape": layout.shape,
+            "typestr": layout.dtype.str,
+            "descr": layout.dtype.descr,
+            "strides": None if compact else layout.strides,
+            "data": (layout.ptr, layout.readonly),
+            **defaults,
+            **self._keys,
+        }
+        self.calls.append({})
+        return {key: value for key, value in description.items() if value is not ABSENT}
+
+
+class ArrayInterfaceSpecimen(_DictSpecimen):
+    """Exports a copy of `values`.
+
+    data: whether that key is a pointer, a buffer, or None for the exporter's own buffer.
+    at_start: the first element opens the buffer, which is then a private one; if not, there is an offset.
+    """
+
+    def __new__(cls, values: Array, *, data: DataForm = "pointer", **_: Any) -> ArrayInterfaceSpecimen:
+        return bytearray.__new__(_OwnBufferSpecimen) if data == "self" else object.__new__(cls)
+
+    def __init__(
+        self,
+        values: Array,
+        *,
+        data: DataForm = "pointer",
+        at_start: bool = False,
+        keys: Mapping[str, Any] | None = None,
+    ) -> None:
+        super().__init__(values, "cpu", keys)
+        self._form = data
+        first = self.storage.ptr - self.storage.base
+        self._offset = ABSENT if at_start else first
+        self._buffer: Any = self.storage.image.data
+        if at_start or not values.flags.writeable:
+            self._buffer = (bytearray if values.flags.writeable else bytes)(self._buffer[first * at_start :])
+        if isinstance(self, bytearray):
+            self[:] = self._buffer
+
+    @property
+    def __array_interface__(self) -> dict[str, Any]:
+        if self._form == "pointer":
+            return self._describe()
+        return self._describe(data=self._buffer if self._form == "buffer" else None, offset=self._offset)
+
+
+class _OwnBufferSpecimen(ArrayInterfaceSpecimen, bytearray):
+    pass
+
+
+class CudaArrayInterfaceSpecimen(_DictSpecimen):
+    """Exports a copy of `values` in memory of `kind`, as ready on `stream`."""
+
+    def __init__(
+        self,
+        values: Array,
+        *,
+        kind: str = "cuda",
+        stream: int | None = None,
+        keys: Mapping[str, Any] | None = None,
+    ) -> None:
+        super().__init__(values, kind, keys)
+        self.stream = stream
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        layout = self.storage.layout
+        return self._describe(data=(layout.ptr if layout.size else 0, layout.readonly), stream=self.stream)
+
+
+class ArrayStructSpecimen:
+    """Exports a copy of plain numeric `values`. `stray_descr` fills `descr` and leaves its flag clear."""
+
+    def __init__(self, values: Array, *, stray_descr: object = None) -> None:
+        self.storage = Storage(values)
+        self.calls: list[dict[str, Any]] = []
+        self._descr = stray_descr
+        self._extents = np.array([values.shape, values.strides], np.intp)
+        self._struct = abi.PyArrayInterface(
+            two=2,
+            nd=values.ndim,
+            typekind=values.dtype.kind.encode(),
+            itemsize=values.itemsize,
+            flags=abi.NOT_SWAPPED * values.dtype.isnative | abi.WRITEABLE * values.flags.writeable,
+            shape=self._extents[0].ctypes.data,
+            strides=self._extents[1].ctypes.data,
+            data=self.storage.ptr,
+            descr=0 if stray_descr is None else id(stray_descr),
+        )
+
+    @property
+    def __array_struct__(self) -> object:
+        self.calls.append({})
+        return native.new_capsule(ctypes.addressof(self._struct), None)

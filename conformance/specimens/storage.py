@@ -1,0 +1,81 @@
+"""Puts known values, in their layout, into host or CUDA memory."""
+
+from __future__ import annotations
+
+import ctypes
+from collections import defaultdict
+from dataclasses import replace
+
+import numpy as np
+
+from conformance.cases import ALIGNMENT, FILLER, MARGIN, Array, address_of
+from conformance.probes.layout import Layout
+from conformance.probes.memory import LEGACY_STREAM, read_host
+from conformance.verdicts import Unavailable
+from interop import driver
+
+SPOILED = 0xDD
+
+# Freeing CUDA memory synchronizes the device, which must not happen behind a shut gate.
+_spare: defaultdict[tuple[str, int], list[driver.Memory]] = defaultdict(list)
+
+
+def require_gpu() -> None:
+    if not driver.available():
+        raise Unavailable(f"needs a GPU: {driver.unavailable_reason()}")
+
+
+def span_of(values: Array) -> tuple[Array, int]:
+    """A copy of all bytes from an array's lowest element to its highest, and the first element's offset."""
+    low, high = Layout.of(values).bounds
+    return np.frombuffer(bytearray(read_host(low, high - low)), np.uint8), address_of(values) - low
+
+
+class Storage:
+    """A copy of `values` with the same strides and the same distance from a 256-byte boundary.
+
+    `kind` is cpu, cuda, cuda_host or cuda_managed.
+    """
+
+    _memory: driver.Memory | None = None
+
+    def __init__(self, values: Array, kind: str = "cpu") -> None:
+        self.values = values
+        self.kind = kind
+        span, first = span_of(values)
+        self.image = np.full(1 << (len(span) + 2 * MARGIN + ALIGNMENT).bit_length(), FILLER, np.uint8)
+        self.base = address_of(self.image)
+        if kind != "cpu":
+            require_gpu()
+            self._pool = _spare[kind, len(self.image)]
+            self._memory = self._pool.pop() if self._pool else driver.Memory(len(self.image), kind)
+            self.base = self._memory.ptr
+        start = MARGIN + (address_of(values) - self.base - MARGIN - first) % ALIGNMENT
+        self.image[start : start + len(span)] = span
+        self.layout = replace(Layout.of(values), ptr=self.base + start + first, on_device=kind != "cpu")
+        self._upload()
+
+    def __del__(self) -> None:
+        if self._memory:
+            self._pool.append(self._memory)
+
+    @property
+    def ptr(self) -> int:
+        return self.layout.ptr
+
+    @property
+    def device(self) -> int:
+        return self._memory.device if self._memory and self.kind == "cuda" else 0
+
+    def holds(self, address: int) -> bool:
+        return self.base <= address < self.base + len(self.image)
+
+    def spoil(self) -> None:
+        """Overwrites everything, as freeing and reusing the memory would."""
+        ctypes.memset(address_of(self.image), SPOILED, len(self.image))
+        self._upload()
+
+    def _upload(self) -> None:
+        if self._memory:
+            driver.copy(self.base, address_of(self.image), len(self.image), LEGACY_STREAM)
+            driver.synchronize(LEGACY_STREAM)

@@ -1,0 +1,74 @@
+"""What the suite needs to know of a library."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+from conformance.results import UsageError
+
+DLPACK = "dlpack"
+ARRAY_INTERFACE = "array-interface"
+CUDA_ARRAY_INTERFACE = "cuda-array-interface"
+CUDA_STREAM = "cuda-stream"
+PROTOCOLS = (DLPACK, ARRAY_INTERFACE, CUDA_ARRAY_INTERFACE, CUDA_STREAM)
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """A library, as a producer, a consumer or both. Each field lets more rules run.
+
+    make: turns a NumPy array into one of the library's. Where an array carries its own stream, it
+        takes a `stream` keyword.
+    consumers: for each protocol, a function that imports an object.
+    read: gives the true values of one of the library's arrays, as NumPy.
+    make_stream: gives one of the library's stream objects.
+    use_stream: given such an object, a context manager that makes it current.
+    cases: factories of special arrays or streams, by name.
+    variants: further functions like `make`, by name, say for another device.
+    reallocate: gives an array new storage in place, as `resize` may.
+    libraries: distributions whose versions belong in the report.
+    """
+
+    name: str
+    _: KW_ONLY
+    make: Callable[..., Any] | None = None
+    consumers: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    read: Callable[[Any], Any] | None = None
+    make_stream: Callable[[], Any] | None = None
+    use_stream: Callable[[Any], AbstractContextManager[Any]] | None = None
+    cases: Mapping[str, Callable[[], Any]] = field(default_factory=dict)
+    variants: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    reallocate: Callable[[Any], object] | None = None
+    libraries: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not self.name:
+            raise UsageError(f"a Subject's name must be a non-empty string, not {self.name!r}")
+        hooks = ("make", "read", "make_stream", "use_stream", "reallocate")
+        functions = {hook: getattr(self, hook) for hook in hooks if getattr(self, hook) is not None}
+        for table in ("consumers", "cases", "variants"):
+            entries = getattr(self, table) or {}
+            if not isinstance(entries, Mapping) or not all(isinstance(key, str) for key in entries):
+                raise UsageError(f"Subject {self.name!r}: {table} must map names to functions")
+            object.__setattr__(self, table, dict(entries))
+            functions |= {f"{table}[{key!r}]": value for key, value in entries.items()}
+        for where, function in functions.items():
+            if not callable(function):
+                raise UsageError(f"Subject {self.name!r}: {where} must be callable, not {function!r}")
+        for protocol in self.consumers:
+            if protocol not in PROTOCOLS:
+                raise UsageError(
+                    f"Subject {self.name!r}: unknown protocol {protocol!r}; choose from {', '.join(PROTOCOLS)}"
+                )
+
+
+def names_keyword(function: Callable[..., Any], keyword: str) -> bool | None:
+    """Whether `function` has a parameter of that name; None if its signature is hidden."""
+    try:
+        return keyword in inspect.signature(function).parameters
+    except (TypeError, ValueError):
+        return None

@@ -1,0 +1,116 @@
+"""How a check ends. It returns to pass, with a note if it likes, and raises one of these otherwise."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import ClassVar
+
+from conformance.results import Status
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """A result without its subject, rule and case.
+
+    applies: false leaves it out of the report.
+    blocks: it stems from a failure, so the rules that depend on it must not run either.
+    gated: a stream gate worked.
+    """
+
+    status: Status
+    message: str = ""
+    expected: str = ""
+    observed: str = ""
+    applies: bool = True
+    blocks: bool = False
+    gated: bool = False
+
+
+class Outcome(Exception):
+    """Ends a check. A `status` of None leaves the severity to the rule's level."""
+
+    status: ClassVar[Status | None] = None
+    applies: ClassVar[bool] = True
+
+    def __init__(self, message: str, expected: str = "", observed: str = "") -> None:
+        super().__init__(message)
+        self.message = message
+        self.expected = expected
+        self.observed = observed
+
+
+class Broken(Outcome):
+    """The rule is broken: a failure under a MUST, a warning otherwise."""
+
+
+class Harmful(Outcome):
+    """Wrong values, a leak or memory freed early: a failure whatever the rule's level."""
+
+    status = "fail"
+
+
+class Hazard(Outcome):
+    """Risky or outdated, but not clearly forbidden: a warning whatever the rule's level."""
+
+    status = "warn"
+
+
+class Refused(Outcome):
+    """The subject declined cleanly, as it may."""
+
+    status = "unsupported"
+
+
+class Unavailable(Outcome):
+    """The check cannot run here. A subject's own functions may raise this too, say for want of a GPU."""
+
+    status = "skipped"
+
+
+class NotOffered(Refused):
+    """The subject lacks the protocol or the feature that the rule is about."""
+
+    applies = False
+
+
+class Irrelevant(Unavailable):
+    """The rule has nothing to say about this case."""
+
+    applies = False
+
+
+def show(value: object, limit: int = 200) -> str:
+    """A bounded `repr` that survives a broken `__repr__`."""
+    try:
+        text = repr(value)
+    except Exception:
+        text = f"<{type(value).__name__}>"
+    return _shorten(text, limit)
+
+
+def show_error(error: BaseException) -> str:
+    """The type of an exception and the first line of its text."""
+    try:
+        first_line = str(error).strip().partition("\n")[0]
+    except Exception:
+        first_line = ""
+    return _shorten(f"{type(error).__name__}: {first_line}".removesuffix(": "), 300)
+
+
+def is_accident(error: BaseException) -> bool:
+    """Whether an exception shows code tripping over its input, as opposed to declining it."""
+    if isinstance(error, LookupError | AttributeError | NameError | ZeroDivisionError | SystemError):
+        return True
+    interpreter_text = re.search("'NoneType'|NULL pointer access", show_error(error))
+    return type(error) in (TypeError, ValueError) and interpreter_text is not None
+
+
+def without_addresses(text: str) -> str:
+    """Blanks what differs from run to run: addresses, and the time and process id of a log line."""
+    text = re.sub(r"\b[IWEF]\d{4} [\d:.]+ +\d+ ", "", text)
+    return re.sub(r"\b0x[0-9a-fA-F]{7,}\b|(?<![\d.])(?:9\d|1[0-4]\d)\d{12}(?![\d.])", "<address>", text)
+
+
+def _shorten(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{text[: limit - 3]}..."

@@ -23,35 +23,44 @@ from interop.errors import (
     ProtocolError,
     UnsupportedError,
 )
-from interop.exporter import Exporter
-from interop.frameworks import (
-    to_cupy,
-    to_cupy_stream,
-    to_jax,
-    to_numba,
-    to_numba_stream,
-    to_numpy,
-    to_torch,
-    to_torch_stream,
-)
 from interop.loans import release_parked
 from interop.protocols.cuda_stream import Stream, as_stream
 from interop.reader import view
 from interop.routing import register_adapter
 from interop.views import View
 
-# These need `typing`, `inspect` or `dataclasses`, each slower to import than all of the above.
+# These need `typing` or `inspect`, each as slow to import as all of the above.
 _ON_DEMAND = {
-    "borrow": "scopes",
-    "use_stream": "scopes",
-    "takes_views": "arguments",
-    "share": "sharing",
+    "Exporter": "exporter",
     "Token": "sharing",
+    "borrow": "scopes",
+    "share": "sharing",
+    "takes_views": "arguments",
+    "to_cupy": "frameworks",
+    "to_cupy_stream": "frameworks",
+    "to_jax": "frameworks",
+    "to_numba": "frameworks",
+    "to_numba_stream": "frameworks",
+    "to_numpy": "frameworks",
+    "to_torch": "frameworks",
+    "to_torch_stream": "frameworks",
+    "use_stream": "scopes",
 }
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from interop.arguments import takes_views
+    from interop.exporter import Exporter
+    from interop.frameworks import (
+        to_cupy,
+        to_cupy_stream,
+        to_jax,
+        to_numba,
+        to_numba_stream,
+        to_numpy,
+        to_torch,
+        to_torch_stream,
+    )
     from interop.scopes import borrow, use_stream
     from interop.sharing import Token, share
 else:

@@ -19,6 +19,9 @@ class Adapter:
     uses_dlpack = True
     """False if the array interfaces say more than `__dlpack__`, which is then used only on request."""
 
+    can_be_captured = True
+    """False if the library never works on a stream of a CUDA graph capture, so that none may wait for it."""
+
     def is_plain(self, cls: type) -> bool:
         """Whether a subclass may take the shortcuts: `describe`, the exchange table and the buffer.
 

@@ -1,19 +1,18 @@
 """What a caller requires of an array. A constraint checks, and never converts."""
 
 cimport cython
+from cpython.number cimport PyNumber_Index
 
 from interop.abi cimport DLDevice, kDLCPU, kDLCUDA, kDLCUDAHost, kDLCUDAManaged
 from interop.device cimport NO_INDEX, as_device
 from interop.dtype cimport as_dtype
 from interop.layout cimport is_compact, is_readonly
 
-from operator import index
-
 from interop.errors import ConstraintError, shown
 
 
 cdef object at_least(object value, int least, str name):
-    number = index(value)
+    number = PyNumber_Index(value)
     if number < least:
         raise ValueError(f"{name} must be at least {least}, not {number}")
     return number
@@ -37,6 +36,7 @@ cdef class Constraints:
         self.device = None if device is None else as_device(device)
         self.order, self.writable = order, bool(writable)
 
+    @cython.nonecheck(True)
     cpdef check(self, Description memory):
         """Raise a ConstraintError that sets each unmet constraint beside what was given."""
         cdef list unmet = []

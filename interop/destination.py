@@ -1,16 +1,12 @@
 """What a hand-off needs to know of the framework that receives it."""
 
-from __future__ import annotations
+from contextlib import AbstractContextManager
+from typing import Any
 
-TYPE_CHECKING = False  # `typing` takes as long to import as this whole package
-if TYPE_CHECKING:
-    from contextlib import AbstractContextManager
-    from typing import Any
-
-    from interop.device import Device
-    from interop.dtype import DType
-    from interop.protocols.cuda_stream import Stream
-    from interop.views import View
+from interop.device import Device
+from interop.dtype import DType
+from interop.protocols.cuda_stream import Stream
+from interop.views import View
 
 
 class Destination:
@@ -21,6 +17,7 @@ class Destination:
     on_cuda = False
     has_readonly = False
     takes_negative_strides = True
+    can_be_captured = True  # into a CUDA graph
     takes_any_bytes = False  # unaligned and byte-swapped data
 
     def owns(self, obj: object) -> bool:

@@ -3,7 +3,7 @@
 cimport cython
 
 from interop.errors import ProtocolError, UnsupportedError, malformed, shown
-from interop.typestr import NATIVE, SWAPPED, Record, as_descr, as_numpy_record, parse_typestr
+from interop.typestr import NATIVE, SWAPPED, Record, Scalar, as_descr, as_numpy_record, parse_typestr
 
 # By DLPack type code: the name, the kind in NumPy's letters, and the legal widths (None: any).
 cdef tuple CODES = (
@@ -67,6 +67,10 @@ cdef class DType:
     def native(self):
         """The same type in this machine's byte order."""
         return from_typestr(NATIVE + self.typestr[1:], None, "dtype") if self.swap_unit else self
+
+    def interface_descr(self):
+        """The `descr` entry of an array interface."""
+        return [("", self.typestr)] if self.descr is None else as_descr(self.descr)
 
     def to_numpy(self):
         """The NumPy dtype, or an UnsupportedError that says why there is none."""
@@ -175,9 +179,9 @@ def _from_code(code, bits, lanes, padded):
 cdef int fill_tables() except -1:
     cdef DType dtype
     for spelling in FORMATS:
-        for order in "<>|":
-            dtype = make_scalar(parse_typestr(order + spelling, "dtype"))
-            by_typestr[order + spelling] = by_name.setdefault(dtype.label, dtype)
+        for order in "<>":
+            dtype = make_scalar(Scalar(order, spelling[0], int(spelling[1:]), ""))
+            by_typestr[dtype.typestr] = by_name.setdefault(dtype.label, dtype)
     extra = [(code, widths[0]) for code, (_, _, widths) in enumerate(CODES) if widths and len(widths) == 1]
     for code, bits in [*extra, (5, 32), (0, 1), (0, 2), (0, 4), (1, 1), (1, 2), (1, 4)]:
         dtype = make_dlpack(DLDataType(code, bits, 1), True)  # by name, a sub-byte type is ml_dtypes' own
@@ -192,6 +196,8 @@ cdef int fill_tables() except -1:
 fill_tables()
 
 
+@cython.boundscheck(False)
+@cython.wraparound(False)
 cdef inline DType tabled(int code, Py_ssize_t itemsize):
     cdef Py_ssize_t slot = code * WIDTHS + itemsize
     return <DType>by_code[slot] if 0 < itemsize < WIDTHS and slot < len(by_code) else None
@@ -215,7 +221,8 @@ cpdef DType from_typestr(object typestr, object descr, str protocol):
     """The type that an array interface describes."""
     cdef DType dtype = by_typestr.get(typestr) if type(typestr) is str else None
     if dtype is None:
-        dtype = make_scalar(parse_typestr(typestr, protocol))
+        scalar = parse_typestr(typestr, protocol)
+        dtype = by_typestr.get(scalar.typestr) or make_scalar(scalar)
     if dtype.itemsize == 0:
         raise UnsupportedError(f"{protocol}: typestr is {shown(typestr)}: items of no bytes cannot be exchanged")
     if descr is None or is_default_descr(descr, typestr):
@@ -241,11 +248,13 @@ cdef bint is_default_descr(descr, typestr) except -1:
 
 cpdef DType as_dtype(object spec):
     """A DType from a name such as 'bfloat16', a PyTorch dtype, or anything that `numpy.dtype` accepts."""
-    if isinstance(spec, DType):
-        return spec
-    cdef tuple known = by_numpy_class.get(type(spec))
+    cdef tuple known = <tuple>by_numpy_class.get(type(spec))
     if known is not None and known[0] is spec:
-        return known[1]
+        return <DType>known[1]
+    return <DType>spec if type(spec) is DType else parse_spec(spec)
+
+
+cdef DType parse_spec(object spec):
     cdef DType dtype = by_name.get(spec) or by_typestr.get(spec) if isinstance(spec, str) else None
     if dtype is not None:
         return dtype

@@ -1,16 +1,12 @@
 """Exporter: a base class that speaks every protocol, given one method."""
 
-from __future__ import annotations
+from typing import Any
 
 from interop.adapter import Adapter
 from interop.errors import shown
 from interop.reader import view
 from interop.routing import register_adapter
 from interop.views import View
-
-TYPE_CHECKING = False  # `typing` takes as long to import as this whole package
-if TYPE_CHECKING:
-    from typing import Any
 
 
 class Exporter:
@@ -67,11 +63,5 @@ class _ExporterAdapter(Adapter):
         return _describe(array.exporter if isinstance(array, _Described) else array)
 
 
-class _ViewAdapter(Adapter):
-    def describe(self, array: Any) -> View:
-        return array  # type: ignore[no-any-return]
-
-
 register_adapter(Exporter, _ExporterAdapter())
 register_adapter(_Described, _ExporterAdapter())
-register_adapter(View, _ViewAdapter())

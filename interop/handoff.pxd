@@ -1,6 +1,6 @@
 cdef class Receiver:
     cdef object destination, owns, dtype, obstacle, wrap, current_stream
-    cdef bint on_host, on_cuda, has_readonly, takes_negative_strides, takes_any_bytes
+    cdef bint on_host, on_cuda, has_readonly, takes_negative_strides, takes_any_bytes, can_be_captured
 
 cdef object hand_off(
     Receiver receiver, object obj, object copy, object device, object stream, bint ignore_readonly

@@ -29,9 +29,14 @@ cdef class Receiver:
         self.wrap, self.on_host, self.on_cuda = destination.wrap, destination.on_host, destination.on_cuda
         self.has_readonly, self.takes_any_bytes = destination.has_readonly, destination.takes_any_bytes
         self.takes_negative_strides = destination.takes_negative_strides
+        self.can_be_captured = destination.can_be_captured
         self.current_stream = destination.current_stream if self.on_cuda else from_dlpack_argument(None)
         if type(destination).obstacle is not Destination.obstacle:
             self.obstacle = destination.obstacle
+
+    def __call__(self, obj, *, copy=False, device=None, stream=None, ignore_readonly=False):
+        """Hand an array to the destination, as `interop.to_torch` and its like do."""
+        return hand_off(self, obj, copy, device, stream, ignore_readonly)
 
 
 cdef object refusal(Receiver receiver, str reason, str remedy):
@@ -91,6 +96,13 @@ cdef str layout_obstacle(Receiver receiver, View view):
     return None if receiver.obstacle is None else receiver.obstacle(view)
 
 
+cdef int refuse_capture(Receiver receiver, View source, Stream stream) except -1:
+    for handle in (source.stream_handle, stream.handle):
+        if handle is not None and driver.is_capturing(handle, source.device.index):
+            raise UnsupportedError(f"{receiver.destination.name} cannot join a graph capture; hand over after it")
+    return 0
+
+
 cdef object share(Receiver receiver, View source, object dtype, DLDevice target, Stream stream):
     cdef View shared = source
     if target.device_type == kDLCPU:
@@ -123,6 +135,8 @@ cdef object deliver(
         stream = None
     elif stream is None:
         stream = as_stream(receiver.current_stream(target.device_id))
+    if not receiver.can_be_captured and stream is not None:
+        refuse_capture(receiver, source, stream)
     if copy is True:
         return duplicate(receiver, source, dtype, device_object(target), stream)
 

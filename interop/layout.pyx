@@ -14,11 +14,15 @@ from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 from libc.stdint cimport UINTPTR_MAX
 from libc.string cimport memcpy
 
+from interop.abi cimport kDLCPU
 from interop.device cimport device_object
+from interop.dtype cimport as_dtype
 
 from interop.errors import malformed
 
 PROTOCOLS = (None, "dlpack", "array-interface", "cuda-array-interface", "buffer")  # by `source`
+
+cdef DType BYTE = as_dtype("uint8")
 
 
 @cython.no_gc_clear
@@ -26,11 +30,17 @@ PROTOCOLS = (None, "dlpack", "array-interface", "cuda-array-interface", "buffer"
 cdef class Description:
     """Checked, immutable facts about strided memory, which it keeps alive."""
 
+    def __cinit__(self):
+        # Until a reader fills it, a description is a sound one of no bytes.
+        self.dtype = BYTE
+        self.layout = Layout(0, self.inline_axes, self.inline_axes + 1, 0, DLDevice(kDLCPU, 0), 1)
+
     def __init__(self, *args, **kwargs):
         raise TypeError("call interop.view() or interop.View.from_pointer() to describe memory")
 
     def __dealloc__(self):
-        release_hold(self)
+        if self.holding != HOLDS_NOTHING:
+            release_hold(self)
         if self.layout.shape != self.inline_axes:
             PyMem_Free(self.layout.shape)
 
@@ -239,8 +249,6 @@ cdef Span validate(Description memory) except *:
 
 cdef int copy_description(Description target, Description source) except -1:
     """Make `target` describe what `source` does, and keep `source` alive."""
-    if source.dtype is None:
-        raise TypeError("this View was never filled in")
     set_ndim(target, source.layout.ndim)
     memcpy(target.layout.shape, source.layout.shape, 2 * source.layout.ndim * sizeof(int64_t))
     target.layout.ptr, target.layout.size = source.layout.ptr, source.layout.size

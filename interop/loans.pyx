@@ -68,6 +68,7 @@ cdef int order_return(Description memory, Stream stream) except -1:
     return 0
 
 
+@cython.nonecheck(True)
 cpdef Loan lend(Description memory, Stream stream):
     """Make the stream wait for the data, and start a loan."""
     cdef Loan loan = Loan.__new__(Loan)

@@ -4,12 +4,13 @@ A DLPack producer must be told a stream before its own can be known. The paramet
 a Stream, None for no ordering, or a function from a device index to a stream.
 """
 
+from cpython.object cimport PyObject
 from cpython.pycapsule cimport PyCapsule_CheckExact
 
 from interop.abi cimport DLDevice, kDLCPU
 from interop.constraints cimport Constraints
 from interop.device cimport cuda_can_address
-from interop.dtype cimport as_dtype
+from interop.dtype cimport DType, as_dtype
 from interop.layout cimport (
     FROM_CUDA_ARRAY_INTERFACE, FROM_DLPACK, FROM_POINTER, NO_STREAM, PRODUCER_STREAM, REQUESTED_STREAM, keep,
 )
@@ -21,10 +22,34 @@ from interop.protocols.dlpack_export cimport obstacle
 from interop.routing cimport Route, route_of
 from interop.views cimport derive
 
+import sys
+
+from interop.adapter import Adapter
+from interop.driver.streams import is_capturing
 from interop.errors import NoProtocolError, ProtocolError, UnsupportedError, shown
 from interop.layout import PROTOCOLS
+from interop.routing import register_adapter
+
+cdef extern from "Python.h":
+    ctypedef void* PyCFunction
+    ctypedef struct PyMethodDef:
+        const char* ml_name
+        PyCFunction ml_meth
+        int ml_flags
+        const char* ml_doc
+    const int METH_FASTCALL, METH_KEYWORDS
+    object PyCFunction_NewEx(PyMethodDef* definition, object module, object module_name)
+    object PyObject_Vectorcall(object function, PyObject** arguments, size_t count, PyObject* keywords)
 
 cdef Stream LEGACY = from_dlpack_argument(None)
+
+
+class _ViewAdapter(Adapter):
+    def describe(self, array):
+        return array
+
+
+register_adapter(View, _ViewAdapter())
 
 
 cdef inline View blank(object obj):
@@ -88,7 +113,10 @@ cdef View by_dlpack(object obj, Route route, object ask):
         dlpack.fill(view, method, device, stream)
         view.readiness = PRODUCER_STREAM
     elif ask is not None:
-        dlpack.fill(view, method, device, as_stream(ask(device.device_id) if callable(ask) else ask))
+        stream = as_stream(ask(device.device_id) if callable(ask) else ask)
+        if not route.can_be_captured and is_capturing(stream.handle, device.device_id):
+            raise UnsupportedError(f"a graph capture cannot wait for a {type(obj).__name__}; take it beforehand")
+        dlpack.fill(view, method, device, stream)
     else:
         spare = None if route.spare_stream is None else as_stream(route.spare_stream(device.device_id))
         dlpack.fill(view, method, device, spare)
@@ -96,17 +124,21 @@ cdef View by_dlpack(object obj, Route route, object ask):
     return view
 
 
+cdef DType true_dtype(object obj, Route route):
+    dtype = None if route.dtype is None else route.dtype(obj)
+    return None if dtype is None else as_dtype(dtype)
+
+
 cdef View by_interface(object obj, Route route, bint cuda):
     interface = optional(obj, "__cuda_array_interface__" if cuda else "__array_interface__")
     if interface is None:
         return None
     cdef View view = blank(obj)
-    if route.dtype is not None and (true_dtype := route.dtype(obj)) is not None:
-        view.dtype = as_dtype(true_dtype)
+    cdef DType dtype = true_dtype(obj, route)
     if not cuda:
-        array_interface.fill(view, obj, interface)
+        array_interface.fill(view, obj, interface, dtype)
         return view
-    cuda_array_interface.fill(view, interface)
+    cuda_array_interface.fill(view, interface, dtype)
     if view.readiness == NO_STREAM and view.layout.size:
         set_stream(view, own_stream(obj, route, view.layout.device), PRODUCER_STREAM)
     return view
@@ -172,8 +204,8 @@ cdef View by_name(object obj, Route route, object ask, object protocol):
             view = by_interface(obj, route, True)
     elif protocol == "buffer":
         view = by_buffer(obj) if route.has_buffer else None
-        if view is not None and route.dtype is not None and view.dtype != as_dtype(route.dtype(obj) or view.dtype):
-            raise UnsupportedError(f"the buffer of {route.dtype(obj)} shows only bytes; use the array interface")
+        if view is not None and true_dtype(obj, route) not in (None, view.dtype):
+            raise UnsupportedError(f"a buffer shows {route.dtype(obj)} as mere bytes; use the array interface")
     else:
         raise ValueError(f"protocol must be one of {', '.join(PROTOCOLS[1:])}, not {shown(protocol)}")
     if view is None:
@@ -202,6 +234,8 @@ cdef View read(object obj, object ask):
 
 cpdef View ready_on(View source, Stream stream):
     """The same memory, declared ready on a stream that the caller has ordered."""
+    if source is None or stream is None:
+        raise TypeError("a View and a Stream are needed")
     cdef View view = derive(source)
     set_stream(view, stream, PRODUCER_STREAM if is_producers(source, stream) else REQUESTED_STREAM)
     return view
@@ -211,12 +245,6 @@ def view(
     obj, *, stream=None, sync=True, protocol=None,
     dtype=None, ndim=None, shape=None, order=None, device=None, writable=None, align=None,
 ):
-    """A View of any array, without a copy.
-
-    With `stream`, that stream is made to wait for the producer, on the device. Without it, nothing
-    waits and `View.stream` says where the data is ready. `sync=False` orders nothing in either case.
-    The arguments from `dtype` on are constraints: an array that fails one raises ConstraintError.
-    """
     cdef Stream wanted = None if stream is None else as_stream(stream)
     ask = None if not sync else LEGACY if wanted is None else wanted
     cdef Route route = route_of(obj)
@@ -230,6 +258,28 @@ def view(
         raise UnsupportedError(f"a CUDA stream cannot wait for data on {result.device}; pass no stream")
     make_ready_on(result, wanted.handle)
     return ready_on(result, wanted)
+
+
+cdef object view_with_options = view
+
+
+cdef object call_view(PyObject* module, PyObject** arguments, Py_ssize_t count, PyObject* keywords):
+    """Binding ten defaults would take a quarter of the time of the commonest call."""
+    if count == 1 and keywords == NULL:
+        return read(<object>arguments[0], LEGACY)
+    return PyObject_Vectorcall(view_with_options, arguments, count, keywords)
+
+
+cdef PyMethodDef view_definition = PyMethodDef(
+    "view", <PyCFunction>call_view, METH_FASTCALL | METH_KEYWORDS,
+    "view($module, obj, *, stream=None, sync=True, protocol=None, dtype=None, ndim=None, shape=None, "
+    "order=None, device=None, writable=None, align=None)\n--\n\n"
+    "A View of any array, without a copy.\n\n"
+    "With `stream`, that stream is made to wait for the producer, on the device. Without it, nothing\n"
+    "waits and `View.stream` says where the data is ready. `sync=False` orders nothing in either case.\n"
+    "The arguments from `dtype` on are constraints: an array that fails one raises ConstraintError.",
+)
+view = PyCFunction_NewEx(&view_definition, sys.modules[__name__], __name__)
 
 
 def view_on(obj, stream):

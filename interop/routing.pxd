@@ -4,7 +4,7 @@ from interop.protocols.dlpack_exchange cimport Table
 cdef class Route:
     cdef unsigned tag
     cdef Table table
-    cdef bint buffer_first, has_buffer, skips_dlpack
+    cdef bint buffer_first, has_buffer, skips_dlpack, can_be_captured
     # The adapter's methods, each None unless it is overridden.
     cdef object describe, check, resolve, hold, is_readonly, dtype, current_stream, spare_stream
 

@@ -84,7 +84,7 @@ cdef class Route:
         self.hold, self.is_readonly = overridden(adapter, "hold"), overridden(adapter, "is_readonly")
         self.dtype, self.spare_stream = overridden(adapter, "dtype"), overridden(adapter, "spare_stream")
         self.current_stream = overridden(adapter, "current_stream")
-        self.has_buffer = PyObject_CheckBuffer(obj)
+        self.has_buffer, self.can_be_captured = PyObject_CheckBuffer(obj), adapter.can_be_captured
         if not adapter.is_plain(cls):
             return
         if adapted is not None and not overrides_protocol(cls, adapted):
@@ -113,6 +113,8 @@ cdef Route find_route(object obj):
     return route
 
 
+@cython.boundscheck(False)
+@cython.wraparound(False)
 cdef Route route_of(object obj):
     cdef unsigned tag = version_tag(type(obj))
     cdef Route route = <Route>recent[tag % RECENT_SLOTS]

@@ -1,7 +1,7 @@
 """The `typestr` and `descr` spellings of a dtype, which both array interfaces share."""
 
 import sys
-from operator import index
+from _operator import index  # `operator` is much slower to import
 
 from interop.errors import UnsupportedError, malformed, shown
 

@@ -1,6 +1,7 @@
 """View: a description that speaks every protocol able to express it."""
 
 cimport cython
+from cpython.number cimport PyNumber_Index
 
 from interop.abi cimport DLPACK_MAJOR, kDLCPU, kDLCUDA, kDLCUDAHost, kDLCUDAManaged
 from interop.device cimport NO_INDEX, Device, as_device, cuda_can_address, device_object, host_can_address
@@ -14,8 +15,6 @@ from interop.protocols.cuda_stream cimport (
     Stream, as_stream, from_dlpack_argument, make_ready_on, make_ready_on_host, set_stream, stream_of,
 )
 from interop.protocols.dlpack_export cimport exported_device, obstacle
-
-from operator import index
 
 from interop import driver
 from interop.allocation import allocate
@@ -86,7 +85,7 @@ cdef class View(Description):
         return (device.device_type, device.device_id)
 
     def __dlpack__(self, *, stream=None, max_version=None, dl_device=None, copy=None):
-        cdef bint versioned = max_version is not None and index(max_version[0]) >= DLPACK_MAJOR
+        cdef bint versioned = max_version is not None and PyNumber_Index(max_version[0]) >= DLPACK_MAJOR
         cdef DLDevice target = self.layout.device if dl_device is None else requested_device(self, dl_device)
         cdef Stream consumer = consumer_stream(target, stream)
         reason = obstacle(self)
@@ -136,7 +135,7 @@ cdef bint is_reachable(DLDevice source, DLDevice target) noexcept:
 
 cdef DLDevice requested_device(View view, object dl_device) except *:
     try:
-        pair = tuple(map(index, dl_device))
+        pair = tuple([PyNumber_Index(part) for part in dl_device])
         device_type, device_id = pair
     except (TypeError, ValueError):
         raise TypeError(f"dl_device must be (device type, id), not {shown(dl_device)}") from None

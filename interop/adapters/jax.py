@@ -30,6 +30,8 @@ def _own_stream(purpose: str, device: int) -> driver.OwnedStream:
 
 
 class ArrayAdapter(Adapter):
+    can_be_captured = False
+
     def is_readonly(self, array: Any) -> bool:
         return True
 
@@ -59,7 +61,7 @@ def _gpu(index: int | None) -> Any:
 class Jax(Destination):
     name = "JAX"
     on_host = on_cuda = has_readonly = True
-    takes_negative_strides = False
+    takes_negative_strides = can_be_captured = False
 
     def owns(self, obj: object) -> bool:
         return isinstance(obj, jax.Array)

@@ -17,6 +17,10 @@ from interop.errors import UnsupportedError
 from interop.protocols import dlpack
 from interop.routing import register_adapter
 
+cdef enum:
+    DLPACK_COMPLEX = 5
+    DLPACK_BCOMPLEX = 18
+
 cdef object Tensor = torch.Tensor
 cdef object is_neg = Tensor.is_neg, is_conj = Tensor.is_conj
 cdef Table table = table_of(Tensor)  # None before PyTorch 2.10
@@ -59,7 +63,7 @@ def check(tensor, DType dtype):
         refuse_without_memory(tensor)
     if is_neg(tensor):
         raise lazy_bit("negative", "resolve_neg")
-    if (dtype is None or dtype.kind == "c") and is_conj(tensor):
+    if (dtype is None or dtype.dlpack.code in (DLPACK_COMPLEX, DLPACK_BCOMPLEX)) and is_conj(tensor):
         raise lazy_bit("conjugate", "resolve_conj")
 
 

@@ -1,6 +1,7 @@
+from interop.dtype cimport DType
 from interop.layout cimport Description
 
-cdef dict fill_shared_entries(Description memory, object interface)
+cdef dict fill_shared_entries(Description memory, object interface, DType dtype)
 cdef int fill_pointer_pair(Description memory, object data) except -1
 cdef dict shared_entries(Description memory, str protocol)
-cdef int fill(Description memory, object obj, object interface) except -1
+cdef int fill(Description memory, object obj, object interface, DType dtype) except -1

@@ -18,7 +18,6 @@ from interop.protocols.attributes cimport optional
 from interop.protocols.cuda_stream cimport make_ready_on_host
 
 from interop.errors import NoProtocolError, ProtocolError, UnsupportedError, shown
-from interop.typestr import as_descr
 
 cdef char NOWHERE[16]  # before 2.4, NumPy reads a null pointer as "this object is a scalar"
 
@@ -30,8 +29,8 @@ cdef object required(Description memory, dict entries, str key):
         raise ProtocolError(f"{memory.protocol}: {key} is missing; the keys are {shown(list(entries))}") from None
 
 
-cdef dict fill_shared_entries(Description memory, object interface):
-    """Read all but `data`. A dtype that is set already stands in for `typestr` and `descr`."""
+cdef dict fill_shared_entries(Description memory, object interface, DType dtype):
+    """Read all but `data`. `dtype`, unless it is None, stands in for `typestr` and `descr`."""
     if not isinstance(interface, dict) and not hasattr(interface, "keys"):
         raise bad_field(memory, "the interface", interface, "it must be a dict")
     cdef dict entries = dict(interface)  # a snapshot: the producer can change its own while it is read
@@ -41,8 +40,7 @@ cdef dict fill_shared_entries(Description memory, object interface):
     if entries.get("mask") is not None:
         raise UnsupportedError(f"{memory.protocol}: the array has a mask, which would be lost; fill it first")
     typestr = required(memory, entries, "typestr")
-    if memory.dtype is None:
-        memory.dtype = from_typestr(typestr, entries.get("descr"), memory.protocol)
+    memory.dtype = from_typestr(typestr, entries.get("descr"), memory.protocol) if dtype is None else dtype
     set_axes(memory, required(memory, entries, "shape"), entries.get("strides"))
     keep(memory, entries)  # a NumPy scalar's memory belongs to a temporary array in the dict
     return entries
@@ -83,10 +81,10 @@ cdef int fill_from_buffer(Description memory, object exporter, object data, obje
     return 0
 
 
-cdef int fill(Description memory, object obj, object interface) except -1:
+cdef int fill(Description memory, object obj, object interface, DType dtype) except -1:
     memory.source = FROM_ARRAY_INTERFACE
     memory.layout.device = DLDevice(kDLCPU, 0)
-    cdef dict entries = fill_shared_entries(memory, interface)
+    cdef dict entries = fill_shared_entries(memory, interface, dtype)
     data = entries.get("data")
     if not isinstance(data, (tuple, list)):
         return fill_from_buffer(memory, obj if data is None else data, data, entries.get("offset"))
@@ -101,7 +99,7 @@ cdef dict shared_entries(Description memory, str protocol):
     return {
         "shape": memory.shape,
         "typestr": memory.dtype.typestr,
-        "descr": [("", memory.dtype.typestr)] if memory.dtype.descr is None else as_descr(memory.dtype.descr),
+        "descr": memory.dtype.interface_descr(),
         "strides": None if is_compact(memory, True) else memory.strides,
         "version": 3,
     }
@@ -114,7 +112,7 @@ def read(obj):
         raise NoProtocolError(f"{type(obj).__name__} has no __array_interface__")
     cdef Description memory = Description.__new__(Description)
     memory.owner = obj
-    fill(memory, obj, interface)
+    fill(memory, obj, interface, None)
     return memory
 
 

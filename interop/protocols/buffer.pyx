@@ -21,6 +21,7 @@ from interop.errors import NoProtocolError, UnsupportedError
 cdef extern from "Python.h":
     const bint PY_LITTLE_ENDIAN
 
+cdef Py_ssize_t LONG_DOUBLE = sizeof(long double)
 cdef char NOWHERE[16]  # an address for an empty array, since some consumers take NULL for an error
 
 
@@ -28,7 +29,7 @@ cdef char number_kind(char letter, Py_ssize_t size) noexcept:
     """The kind of a format letter, or 0 if it is no number of that size."""
     cdef bint fits
     if letter in b"fdeg":
-        fits = size == (4 if letter == c"f" else 8 if letter == c"d" else 2 if letter == c"e" else sizeof(long double))
+        fits = size == (4 if letter == c"f" else 8 if letter == c"d" else 2 if letter == c"e" else LONG_DOUBLE)
         return c"f" if fits else 0
     if letter in b"bB?":
         fits = size == 1

@@ -35,9 +35,9 @@ cdef int place_by_pointer(Description memory) except -1:
     return 0
 
 
-cdef int fill(Description memory, object interface) except -1:
+cdef int fill(Description memory, object interface, DType dtype) except -1:
     memory.source = FROM_CUDA_ARRAY_INTERFACE
-    cdef dict entries = fill_shared_entries(memory, interface)
+    cdef dict entries = fill_shared_entries(memory, interface, dtype)
     if "data" not in entries:
         raise ProtocolError("cuda-array-interface: data is missing")
     fill_pointer_pair(memory, entries["data"])
@@ -52,7 +52,7 @@ def read(obj):
         raise NoProtocolError(f"{type(obj).__name__} has no __cuda_array_interface__")
     cdef Description memory = Description.__new__(Description)
     memory.owner = obj
-    fill(memory, interface)
+    fill(memory, interface, None)
     return memory
 
 

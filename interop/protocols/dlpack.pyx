@@ -5,6 +5,7 @@ anything in it is judged: from then on its Description runs the deleter, once, w
 """
 
 cimport cython
+from cpython.number cimport PyNumber_Index
 from cpython.pycapsule cimport (
     PyCapsule_CheckExact, PyCapsule_GetName, PyCapsule_GetPointer, PyCapsule_IsValid, PyCapsule_SetName,
 )
@@ -23,8 +24,6 @@ from interop.layout cimport (
 from interop.protocols.attributes cimport optional
 from interop.protocols.cuda_stream cimport as_stream, from_dlpack_argument, set_stream, to_dlpack_argument
 from interop.protocols.dlpack_export cimport behind
-
-from operator import index
 
 from interop.errors import NoProtocolError, UnsupportedError, malformed
 from interop.protocols.dlpack_export import obstacle, write  # no-cython-lint
@@ -134,7 +133,7 @@ cdef DLDevice announced_device(object obj) except *:
     try:
         device_type, device_id = answer
         # pyarrow has answered with a member of a plain enum, which is no integer.
-        device = DLDevice(index(getattr(device_type, "value", device_type)), index(device_id or 0))
+        device = DLDevice(PyNumber_Index(getattr(device_type, "value", device_type)), PyNumber_Index(device_id or 0))
     except (TypeError, ValueError, OverflowError):
         raise malformed("dlpack", "__dlpack_device__", answer, "it must be (device type, id)") from None
     return checked_device(device, "__dlpack_device__")

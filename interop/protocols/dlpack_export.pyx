@@ -66,8 +66,8 @@ cdef Description behind(void* context, void* deleter):
 
 cpdef str obstacle(Description memory):
     """The property of the memory that DLPack cannot express, or None."""
-    if memory is None or memory.dtype is None:
-        raise TypeError("a filled Description is needed")
+    if memory is None:
+        raise TypeError("a Description is needed")
     if memory.dtype.swap_unit:
         return f"swapped byte order ({memory.dtype})"
     if memory.dtype.dlpack.bits == 0:

@@ -1,0 +1,3 @@
+from interop.destination import Destination
+
+destination: Destination

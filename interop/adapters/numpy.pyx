@@ -1,0 +1,117 @@
+"""NumPy: masks, scalars, the dtypes that ml_dtypes adds, and `ndarray` as a destination."""
+
+from cpython.object cimport PyObject
+from libc.stdint cimport uintptr_t
+
+from interop.dtype cimport DType, as_dtype
+from interop.layout cimport FROM_ARRAY_INTERFACE, FROM_BUFFER, READ_ONLY, WRITABLE, set_ndim, validate
+from interop.views cimport View
+
+import numpy
+import numpy.ma
+
+from interop.adapter import Adapter
+from interop.destination import Destination
+from interop.errors import UnsupportedError
+from interop.routing import register_adapter
+
+# The members that NumPy's C API reads inline, and which are therefore fixed across 1.x and 2.x.
+cdef struct ArrayFields:
+    PyObject head
+    uintptr_t data
+    int nd
+    Py_ssize_t* dimensions
+    Py_ssize_t* strides
+    PyObject* base
+    PyObject* descr
+    unsigned flags
+
+cdef unsigned WRITEABLE = 0x400, WARN_ON_WRITE = 0x80000000  # NumPy exports the latter as read-only
+cdef object ndarray = numpy.ndarray, asarray = numpy.asarray
+
+
+cdef bint fields_are_as_declared() except -1:
+    probe = numpy.zeros((2, 3), "f4")
+    cdef ArrayFields* fields = <ArrayFields*><PyObject*>probe
+    return (
+        fields.data == probe.ctypes.data and fields.nd == 2 and fields.descr == <PyObject*>probe.dtype
+        and fields.flags == probe.flags.num and fields.dimensions[1] == 3 and fields.strides[0] == 12
+    )
+
+
+def describe(array):
+    """What the buffer would show, without the format string that NumPy builds for each request."""
+    cdef ArrayFields* fields = <ArrayFields*><PyObject*>array
+    cdef View view = View.__new__(View)
+    view.owner, view.dtype = array, as_dtype(<object>fields.descr)
+    view.source = FROM_ARRAY_INTERFACE if view.dtype.format is None else FROM_BUFFER
+    view.access = WRITABLE if fields.flags & (WRITEABLE | WARN_ON_WRITE) == WRITEABLE else READ_ONLY
+    view.layout.ptr = fields.data
+    set_ndim(view, fields.nd)
+    for axis in range(fields.nd):
+        view.layout.shape[axis], view.layout.strides[axis] = fields.dimensions[axis], fields.strides[axis]
+    validate(view)
+    return view
+
+
+class TypedAdapter(Adapter):
+    uses_dlpack = False  # whatever the buffer cannot show, DLPack cannot either
+
+    def dtype(self, array):
+        return array.dtype
+
+
+class ArrayAdapter(TypedAdapter):
+    if fields_are_as_declared():
+        describe = staticmethod(describe)
+
+
+class ScalarAdapter(TypedAdapter):
+    def is_readonly(self, array):
+        return True
+
+
+class MaskedAdapter(ArrayAdapter):
+    def check(self, array, dtype):
+        if array.mask is not numpy.ma.nomask:
+            raise UnsupportedError("the array has a mask, which would be lost; pass its .filled() or .data")
+
+
+class _OpaqueItems:
+    """A view's items as bytes, which NumPy can then be told the dtype of."""
+
+    def __init__(self, View view):
+        self.view = view
+        self.__array_interface__ = {
+            "version": 3,
+            "shape": view.shape,
+            "strides": view.strides,
+            "typestr": f"|V{view.dtype.itemsize}",
+            "data": (view.ptr or id(self), bool(view.readonly)),  # NumPy before 2.4 rejects a null pointer
+        }
+
+
+class NumPy(Destination):
+    name = "NumPy"
+    on_host = has_readonly = takes_any_bytes = True
+
+    def owns(self, obj):
+        return type(obj) is ndarray
+
+    def dtype(self, DType dtype):
+        return dtype.to_numpy()
+
+    def wrap(self, View view, dtype):
+        if view.dtype.format is not None:
+            return asarray(memoryview(view))
+        return asarray(_OpaqueItems(view)).view(dtype)
+
+    def allocate(self, shape, dtype, device, stream):
+        array = numpy.empty(shape, dtype)
+        return array, array.ctypes.data
+
+
+destination = NumPy()
+register_adapter(ndarray, ArrayAdapter())
+register_adapter(numpy.generic, ScalarAdapter())
+register_adapter(numpy.ma.MaskedArray, MaskedAdapter())

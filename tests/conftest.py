@@ -5,6 +5,8 @@ from hypothesis import HealthCheck, settings
 
 # JAX otherwise takes three quarters of the GPU in every test process.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+# Streams that share a hardware queue are ordered by accident, and then no control can race.
+os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "32")
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)

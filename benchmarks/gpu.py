@@ -1,0 +1,103 @@
+"""The rows that need a GPU."""
+
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import cupy
+import host
+import torch
+from cuda.core import Device
+from host import CORE, SHAPES, TVM, same_memory, view_row
+from numba import cuda
+from timing import Row, Timer, compare, compare_statements, per_item
+
+import interop
+
+GIB = 2**30
+NAMES = {**host.NAMES, **vars(interop), "torch": torch, "cupy": cupy, "cuda": cuda}
+
+# Each destination's own ways in. Numba's arrays have no DLPack.
+ENTRY_POINTS = {
+    "torch": {"`as_tensor`": "torch.as_tensor(x, device='cuda')", "`from_dlpack`": "torch.from_dlpack(x)"},
+    "cupy": {"`asarray`": "cupy.asarray(x)", "`from_dlpack`": "cupy.from_dlpack(x)"},
+    "numba": {"`as_cuda_array`": "cuda.as_cuda_array(x)"},
+}
+
+
+def hand_offs(arrays: dict[str, list[Any]]) -> Iterator[Row]:
+    for source, items in arrays.items():
+        for target, entries in ENTRY_POINTS.items():
+            if source != target:
+                peers = {name: call for name, call in entries.items() if source != "numba" or "dlpack" not in call}
+                work = f"{source} to {target}, one stream"
+                yield compare_statements(work, 0.4, items, NAMES, same_memory, f"to_{target}(x)", peers)
+    with torch.cuda.stream(torch.cuda.Stream()), cupy.cuda.Stream(non_blocking=True):
+        peers = {"`from_dlpack`": "cupy.from_dlpack(torch.from_dlpack(x))"}
+        work = "cupy to torch and back, two streams"
+        yield compare_statements(work, 0.6, arrays["cupy"], NAMES, same_memory, "to_cupy(to_torch(x))", peers)
+
+
+def streams() -> Iterator[Row]:
+    Device().set_current()
+    names = {**NAMES, "wrap": Device().create_stream}
+    for name, make in (("torch", torch.cuda.Stream), ("cupy", cupy.cuda.Stream)):
+        yield compare_statements(
+            f"`as_stream` of a {name} stream",
+            0.4,
+            [make() for _ in range(8)],
+            names,
+            lambda stream, result: int(result.handle) == stream.__cuda_stream__()[1],
+            "as_stream(x)",
+            {"cuda.core": "wrap(x)"},
+        )
+
+
+def sizes() -> Iterator[Row]:
+    small, large = ([cupy.empty(nbytes, "u1")] for nbytes in (1024, 10 * GIB))
+    for call in ("view", "to_torch"):
+        timers = {"1 KiB": per_item(f"{call}(x)", small, NAMES)}
+        yield compare(f"`{call}` of a CuPy array of 10 GiB", None, per_item(f"{call}(x)", large, NAMES), timers)
+
+
+def device_timer(work: Callable[[Any], Any], array: Any) -> Timer:
+    def run() -> float:
+        torch.cuda.synchronize()
+        start = time.perf_counter()
+        for _ in range(4):
+            work(array)
+        torch.cuda.synchronize()
+        return (time.perf_counter() - start) / 4
+
+    return run
+
+
+def copies() -> Iterator[Row]:
+    base = torch.rand(2**14, 2**15, device="cuda")
+    layouts = {"stepped": base[:, ::2], "half of each row": base[:, : 2**14], "transposed": base[: 2**13].T}
+    for layout, tensor in layouts.items():
+        cases: list[tuple[str, Any, Callable[[Any], Any], Callable[[Any], Any]]] = [
+            ("torch", tensor, lambda x: interop.to_torch(x, copy=True), torch.Tensor.contiguous),
+            ("cupy", interop.to_cupy(tensor), lambda x: interop.to_cupy(x, copy=True), cupy.ascontiguousarray),
+        ]
+        for name, array, ours, theirs in cases:
+            if not all(torch.equal(torch.from_dlpack(work(array)), tensor) for work in (ours, theirs)):
+                raise AssertionError(f"the copy of a {layout} array to {name} is wrong")
+            peers = {f"`{theirs.__name__}`": device_timer(theirs, array)}
+            yield compare(f"copy of 1 GiB to {name}, {layout}", 1.1, device_timer(ours, array), peers, 9)
+
+
+def rows() -> Iterator[Row]:
+    arrays = {
+        "torch": [torch.zeros(shape, device="cuda") for shape in SHAPES],
+        "cupy": [cupy.zeros(shape, "f4") for shape in SHAPES],
+        "numba": [cuda.device_array(shape, "f4") for shape in SHAPES],
+    }
+    yield view_row("a CUDA tensor", 1.0, arrays["torch"], CORE)
+    yield view_row("a CUDA tensor", 1.3, arrays["torch"], TVM)
+    yield view_row("a CuPy array", 1.0, arrays["cupy"], TVM)
+    yield view_row("a Numba array", 0.4, arrays["numba"], CORE)
+    yield from hand_offs(arrays)
+    yield from streams()
+    yield from sizes()
+    yield from copies()

@@ -1,0 +1,38 @@
+"""Runs a test in a fresh interpreter, for those that could kill one or need another driver."""
+
+import functools
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+TESTS = Path(__file__).parent
+ROOT = TESTS.parent
+
+
+def run_python(*arguments, env=(), timeout=120, cwd=None):
+    """The finished process, which must have exited with 0."""
+    path = os.pathsep.join(filter(None, [str(TESTS), os.environ.get("PYTHONPATH")]))
+    done = subprocess.run(
+        [sys.executable, "-P", "-X", "faulthandler", *map(str, arguments)],
+        env={**os.environ, "PYTHONPATH": path, **dict(env)},
+        capture_output=True,
+        text=True,
+        timeout=timeout,
+        cwd=cwd,
+    )
+    assert done.returncode == 0, f"exit {done.returncode}\n{done.stdout[-3000:]}\n{done.stderr[-5000:]}"
+    return done
+
+
+def isolated(test=None, *, env=dict):
+    """`env` gives further environment variables. The test's arguments must survive `repr`."""
+    if test is None:
+        return functools.partial(isolated, env=env)
+
+    @functools.wraps(test)
+    def run(**arguments):
+        module = ".".join(Path(test.__code__.co_filename).relative_to(TESTS).with_suffix("").parts)
+        run_python("-c", f"import {module} as m; m.{test.__name__}.__wrapped__(**{arguments!r})", env=env())
+
+    return run

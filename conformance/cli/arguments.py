@@ -1,0 +1,113 @@
+"""Every subcommand and flag. The values are checked where the same settings from a file are."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from collections.abc import Sequence
+from pathlib import Path
+
+import interop
+from conformance.results import UsageError
+from conformance.toml_file import advice
+
+_TARGET = "a built-in subject such as numpy, or file.py:name, or module:name"
+_SUMMARIES = {
+    "check": "judge how libraries speak the protocols",
+    "explain": "show one rule: its clause, its source and the usual fix",
+    "rules": "list the rules",
+    "inspect": "show what an object says through each protocol",
+    "matrix": "hand awkward arrays between every pair of installed frameworks",
+    "show": "print a stored JSON report or matrix again, or convert it",
+    "doctor": "show what this machine can check",
+}
+
+
+def build_parsers() -> dict[str, ArgumentParser]:
+    """The parser of each subcommand, and under "" that of the command itself."""
+    top = ArgumentParser(prog="interop", description="Checks DLPack and the array and stream protocols.")
+    top.add_argument("--version", action="version", version=f"array-interop {interop.__version__}")
+    commands = top.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    parsers = {"": top}
+    for name, summary in _SUMMARIES.items():
+        parsers[name] = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        parsers[name].set_defaults(command=name)
+
+    _add_check_flags(parsers["check"])
+
+    parsers["explain"].add_argument("rule", metavar="RULE", help="an id, as `interop rules` lists them")
+
+    add = parsers["rules"].add_argument
+    add("--protocol", dest="protocols", action="append", metavar="P", help="only this protocol")
+    add("--select", action="append", metavar="PREFIX", help="only ids that start so")
+    add("--markdown", action="store_true", help="print the whole reference as Markdown")
+
+    add = parsers["inspect"].add_argument
+    add("target", metavar="TARGET", help=_TARGET)
+    add("--case", metavar="NAME", help="the case to make, as a finding names it")
+    add("--timeout", type=float, metavar="SECONDS", help="the limit for looking at one object")
+
+    add = parsers["matrix"].add_argument
+    add("frameworks", nargs="*", metavar="FRAMEWORK", help="numpy, torch, cupy, numba or jax; default: all")
+    add("--html", type=Path, metavar="FILE", help="write the grid as one page")
+    add("--json", type=Path, metavar="FILE", help="write every hand-off as JSON")
+    add("--timeout", type=float, metavar="SECONDS", help="the limit for one hand-off")
+    add("--jobs", type=int, metavar="N", help="how many workers run at once")
+
+    add = parsers["show"].add_argument
+    add("file", type=Path, metavar="FILE", help="what `check --json` or `matrix --json` wrote")
+    add("--html", type=Path, metavar="FILE", help="write it as one page")
+    add("--junit", type=Path, metavar="FILE", help="write a report as JUnit XML")
+    add("-v", "--verbose", action="store_true", help="show every rule, and every case of a finding")
+    return parsers
+
+
+def _add_check_flags(parser: ArgumentParser) -> None:
+    parser.epilog = (
+        "Flags override [tool.interop] in pyproject.toml. "
+        "Exit status: 0 green, 1 findings, 2 bad usage or set-up, or nothing was checked."
+    )
+    parser.add_argument("targets", nargs="*", metavar="TARGET", help=f"{_TARGET}; default: every built-in")
+
+    add = parser.add_argument_group("what runs (repeat a flag to give several values)").add_argument
+    add(
+        "--consumer",
+        dest="consumers",
+        action="append",
+        metavar="TARGET",
+        help="a function that imports arrays",
+    )
+    protocols = "dlpack, array-interface, cuda-array-interface or cuda-stream"
+    add("--protocol", dest="protocols", action="append", metavar="P", help=protocols)
+    add("--select", action="append", metavar="PREFIX", help="only rules whose id starts so")
+    add("--ignore", action="append", metavar="PREFIX", help="no rules whose id starts so")
+    add("--case", dest="cases", action="append", metavar="NAME", help="only this case")
+    add("--edition", type=int, metavar="N", help="no rules or cases newer than this edition")
+    add("--explore", type=int, metavar="N", help="also draw N layouts with Hypothesis")
+    add("--seed", type=int, metavar="N", help="draw the layouts of an earlier --explore again")
+    add("--timeout", type=float, metavar="SECONDS", help="the limit for one check")
+    add("--jobs", type=int, metavar="N", help="how many subjects run at once")
+
+    add = parser.add_argument_group("what counts").add_argument
+    add("--strict", action=BooleanOptionalAction, help="warnings turn the gate red too")
+    add("--require", action="append", metavar="cuda", help="no GPU, or no working stream gate, is an error")
+    add("--baseline", type=Path, metavar="FILE", help="known findings; default: interop-baseline.toml")
+    add("--update-baseline", action="store_true", help="make the baseline list today's findings")
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--config", type=Path, metavar="FILE", help="read [tool.interop] from this file")
+    add("--isolated", action="store_true", help="read no settings and no default baseline")
+
+    add = parser.add_argument_group("reports").add_argument
+    add("--json", type=Path, metavar="FILE", help="write every result as JSON")
+    add("--junit", type=Path, metavar="FILE", help="write JUnit XML")
+    add("--html", type=Path, metavar="FILE", help="write one self-contained page")
+    add("-v", "--verbose", action="store_true", help="show every rule, and every case of a finding")
+
+
+def parse_arguments(argv: Sequence[str]) -> Namespace:
+    parsers = build_parsers()
+    if not argv or argv[0].startswith("-"):
+        return parsers[""].parse_args(argv or ["--help"])
+    if argv[0] not in _SUMMARIES:
+        raise UsageError(f"unknown command {argv[0]!r}; {advice(argv[0], _SUMMARIES)}")
+    # Only a parser without subcommands lets targets stand on both sides of a flag.
+    return parsers[argv[0]].parse_intermixed_args(argv[1:])

@@ -1,0 +1,112 @@
+"""`interop doctor`: what can be checked here, and what the rest needs. Each probe runs in a worker."""
+
+from __future__ import annotations
+
+import platform
+import sys
+from argparse import Namespace
+from collections.abc import Callable
+from importlib import import_module, metadata
+from pathlib import Path
+
+import interop
+from conformance import gate
+from conformance.baseline import Baseline
+from conformance.registry import EDITION, RULES
+from conformance.reports.terminal import make_console, print_fields, print_line
+from conformance.reports.text import counted
+from conformance.results import UsageError
+from conformance.settings import find_settings
+from conformance.targets import BUILTIN_NAMES, installed_builtins
+from conformance.verdicts import show_error
+from conformance.worker import START_TIMEOUT, Worker
+from interop import driver
+
+_EXTRAS = {
+    "pytest": "conformance.parametrize",
+    "tomlkit": "--update-baseline",
+    "hypothesis": "--explore",
+    "ml_dtypes": "the bfloat16 and float8 cases",
+}
+
+
+def run(arguments: Namespace) -> int:
+    console = make_console()
+
+    def section(title: str, fields: list[tuple[str, str]]) -> None:
+        print_line(console, title, "bold")
+        print_fields(console, fields)
+
+    with Worker() as worker:
+
+        def ask(probe: Callable[..., str], *values: str) -> str:
+            try:
+                return worker.call(probe, *values, timeout=START_TIMEOUT)
+            except Exception as error:
+                return f"does not work: {show_error(error)}"
+
+        core = ask(_core)
+        section(
+            f"array-interop {interop.__version__}",
+            [
+                ("python", f"{platform.python_version()}, {sys.executable}"),
+                ("platform", platform.platform()),
+                ("core", core),
+                ("rules", f"{len(RULES)}, edition {EDITION}"),
+            ],
+        )
+        installed = installed_builtins()
+        libraries = [
+            (name, ask(_version, name) if name in installed else "not installed") for name in BUILTIN_NAMES
+        ]
+        section("Built-in subjects", libraries)
+        worker.restart()
+        section("CUDA", [("driver", ask(_driver)), ("stream gate", ask(_stream_gate))])
+    section("Extras", [(name, _extra(name, use)) for name, use in _EXTRAS.items()])
+    section("This project", _project())
+    return 0 if core.startswith("works") else 2
+
+
+def _core() -> str:
+    if interop.view(b"four").shape != (4,):
+        raise RuntimeError("interop.view misreads a bytes object")
+    return f"works, in {Path(interop.__file__).parent}"
+
+
+def _version(module: str) -> str:
+    return str(import_module(module).__version__)
+
+
+def _driver() -> str:
+    if not driver.available():
+        return f"unavailable: {driver.unavailable_reason()}"
+    major, minor = divmod(driver.version() // 10, 100)
+    return f"CUDA {major}.{minor}, on {', '.join(map(driver.device_name, range(driver.device_count())))}"
+
+
+def _stream_gate() -> str:
+    if not driver.available():
+        return "needs a GPU, so the rules on stream order will be skipped"
+    stream = driver.create_stream()
+    with gate.controlled(stream.handle):
+        return "works: a read with no hand-off overtook a write that was held back"
+
+
+def _extra(name: str, use: str) -> str:
+    try:
+        return metadata.version(name)
+    except metadata.PackageNotFoundError:
+        return f"not installed; for {use}: pip install {name}"
+
+
+def _project() -> list[tuple[str, str]]:
+    settings = find_settings(Path())
+    path = settings.baseline or settings.default_baseline
+    if path and path.exists():
+        baseline = f"{path}, {counted(len(Baseline.read(path).known), 'known case')}"
+    elif settings.baseline:
+        raise UsageError(f"there is no baseline {path}; `interop check --update-baseline` writes it")
+    else:
+        baseline = "none"
+    subjects = [*settings.targets, *(f"--consumer {name}" for name in settings.consumers)]
+    return [("targets", " ".join(subjects) or "every installed built-in"), ("baseline", baseline)]

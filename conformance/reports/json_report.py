@@ -1,0 +1,65 @@
+"""The JSON report, as `report.schema.json` describes it. Keys may be added; none changes its meaning."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, fields
+from typing import Any, TypeVar
+
+from conformance.reports.outcome import Clause, Outcome, Record
+from conformance.results import STATUSES
+
+SCHEMA = 1
+
+_ALWAYS_WRITTEN = ("subject", "rule", "case", "status", "message", "expected", "observed")
+_T = TypeVar("_T", Record, Clause)
+
+
+def to_json(outcome: Outcome) -> str:
+    counts = outcome.counts()
+    document = {
+        "schema": SCHEMA,
+        "environment": outcome.environment,
+        "exit_code": outcome.exit_code(),
+        "counts": {status: counts[status] for status in STATUSES},
+        "strict": outcome.strict,
+        "seed": outcome.seed,
+        "errors": outcome.errors,
+        "baseline": outcome.baseline,
+        "stale": [{"subject": subject, "rule": rule, "case": case} for subject, rule, case in outcome.stale],
+        "rules": {rule: asdict(clause) for rule, clause in sorted(outcome.clauses.items())},
+        "results": [
+            {key: value for key, value in vars(record).items() if value or key in _ALWAYS_WRITTEN}
+            for record in outcome.records
+        ],
+    }
+    return json.dumps(document, indent=1) + "\n"
+
+
+def from_json(document: Mapping[str, Any]) -> Outcome:
+    """Open a stored report. A malformed one raises KeyError, TypeError, AttributeError or ValueError."""
+    outcome = Outcome(
+        records=[_build(Record, result) for result in document["results"]],
+        clauses={rule: _build(Clause, clause) for rule, clause in document["rules"].items()},
+        environment=dict(document["environment"]),
+        strict=document["strict"],
+        baseline=document["baseline"],
+        stale=[(entry["subject"], entry["rule"], entry["case"]) for entry in document["stale"]],
+        errors=[str(error) for error in document["errors"]],
+        seed=document["seed"],
+    )
+    for record in outcome.records:
+        if record.status not in STATUSES:
+            raise ValueError(f"unknown status {record.status!r}")
+        if record.rule not in outcome.clauses:
+            raise ValueError(f"{record.rule!r} is missing from its rules")
+    return outcome
+
+
+def _build(kind: type[_T], values: Mapping[str, Any]) -> _T:
+    known = {field.name: values[field.name] for field in fields(kind) if field.name in values}
+    for name, value in known.items():
+        if not isinstance(value, str):
+            raise TypeError(f"{name} is {value!r}, not a string")
+    return kind(**known)

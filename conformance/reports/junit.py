@@ -1,0 +1,43 @@
+"""JUnit XML: a suite for each subject, and a test case for each result."""
+
+from __future__ import annotations
+
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from conformance.reports.outcome import Group, Outcome, Record
+from conformance.reports.text import one_line, printable
+
+
+def to_junit(outcome: Outcome) -> str:
+    root = Element("testsuites", name="interop check")
+    suites = {name: SubElement(root, "testsuite", name=one_line(name)) for name in outcome.subjects}
+    for record in outcome.records:
+        _add_case(suites[record.subject], record, outcome)
+    if outcome.errors:
+        # A dashboard that reads only this file must not show such a run as green.
+        suite = SubElement(root, "testsuite", name="interop check")
+        for error in outcome.errors:
+            case = SubElement(suite, "testcase", classname="interop check", name="set-up")
+            SubElement(case, "error", message=one_line(error))
+    for element in (root, *root):
+        for total, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error")):
+            element.set(total, str(len(element.findall(f".//{tag}"))))
+    for suite in root:
+        suite.set("skipped", str(len(suite.findall(".//skipped"))))
+    indent(root)
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
+
+
+def _add_case(suite: Element, record: Record, outcome: Outcome) -> None:
+    name = one_line(f"{record.rule}[{record.case}]")
+    case = SubElement(suite, "testcase", classname=one_line(record.subject), name=name)
+    if record.status == "pass":
+        return
+    details = printable(Group([record], outcome.clauses[record.rule]).as_text())
+    if record.status in outcome.red:
+        tag = "error" if record.status in ("crash", "timeout") else "failure"
+        SubElement(case, tag, type=record.status, message=one_line(record.message)).text = details
+    elif record.status == "warn":
+        SubElement(case, "system-out").text = f"warn\n{details}"
+    else:
+        SubElement(case, "skipped", message=one_line(f"{record.status}: {record.reason or record.message}"))

@@ -1,0 +1,148 @@
+"""A finished run as every report sees it: judged against the baseline, and complete in itself."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any
+
+from conformance.reports.text import abridged, counted
+from conformance.results import FAILURES, FINDINGS, STATUSES, Report, Result, Status
+
+
+@dataclass(frozen=True)
+class Record(Result):
+    """A result, with the command that reproduces it and what the baseline says of it."""
+
+    reproduce: str = ""
+    known_as: str = ""
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Clause:
+    """The text of a rule. A stored report carries it, and so opens in a release that lacks the rule."""
+
+    level: str
+    summary: str
+    source: str
+    fix: str
+
+
+@dataclass(frozen=True)
+class Group:
+    """The cases of one subject that have one status under one rule: as a rule, one cause."""
+
+    records: list[Record]
+    clause: Clause
+
+    @property
+    def first(self) -> Record:
+        return self.records[0]
+
+    @property
+    def cases(self) -> list[str]:
+        return [record.case for record in self.records]
+
+    @property
+    def title(self) -> str:
+        return f"{self.first.rule} ({self.first.subject}, {counted(len(self.records), 'case')})"
+
+    def fields(self) -> list[tuple[str, str]]:
+        """All that it takes to understand and mend the finding, as label and text."""
+        first, clause = self.first, self.clause
+        worsened = first.known_as and first.status != "xfail"
+        fields = [
+            ("case", first.case),
+            ("problem", first.message),
+            ("expected", first.expected),
+            ("observed", first.observed),
+            ("also in", abridged(self.cases[1:])),
+            ("baseline", f"lists this case as {first.known_as}, and it is now worse" if worsened else ""),
+            ("reason", first.reason),
+            ("clause", f"{clause.level}: {clause.summary} ({clause.source})"),
+            ("fix", clause.fix),
+            ("reproduce", first.reproduce),
+        ]
+        return [(label, text) for label, text in fields if text]
+
+    def as_text(self) -> str:
+        indent = "\n" + " " * 11
+        return "\n".join(f"{label:<11}" + text.replace("\n", indent) for label, text in self.fields())
+
+
+@dataclass
+class Outcome:
+    records: list[Record]
+    clauses: dict[str, Clause]
+    environment: dict[str, Any]
+    strict: bool = False
+    baseline: str | None = None
+    stale: list[tuple[str, str, str]] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+    seed: int | None = None
+
+    @property
+    def red(self) -> frozenset[Status]:
+        """The statuses that turn the gate red."""
+        return FINDINGS if self.strict else FAILURES
+
+    @property
+    def subjects(self) -> list[str]:
+        return list(dict.fromkeys(record.subject for record in self.records))
+
+    def exit_code(self) -> int:
+        return 2 if self.errors else Report(list(self.records)).exit_code(strict=self.strict)
+
+    def counts(self, subject: str | None = None) -> Counter[Status]:
+        return Counter(record.status for record in self.records if subject in (None, record.subject))
+
+    def by_rule(self, subject: str) -> dict[str, list[Record]]:
+        rules = defaultdict(list)
+        for record in self.records:
+            if record.subject == subject:
+                rules[record.rule].append(record)
+        return dict(sorted(rules.items()))
+
+    def rules_passed(self, subject: str) -> int:
+        return sum(overall_status(records) == "pass" for records in self.by_rule(subject).values())
+
+    def groups(self, statuses: Collection[Status] = FINDINGS) -> list[Group]:
+        """The worst first, and then by rule."""
+        grouped = defaultdict(list)
+        for record in self.records:
+            if record.status in statuses:
+                place = STATUSES.index(record.status)
+                grouped[place, record.rule, record.subject, record.reason].append(record)
+        return [Group(records, self.clauses[key[1]]) for key, records in sorted(grouped.items())]
+
+    def stale_lines(self) -> list[str]:
+        cases = defaultdict(list)
+        for subject, rule, case in self.stale:
+            cases[subject, rule].append(case)
+        return [f"{rule} ({subject}): {abridged(names)}" for (subject, rule), names in cases.items()]
+
+    def headline(self) -> str:
+        if self.errors:
+            return "Error: the run does not count"
+        red = len(self.groups(self.red))
+        parts = [
+            f"Failed: {counted(red, 'new finding' if self.baseline else 'finding')}" if red else "Passed"
+        ]
+        if warnings := len(self.groups(FINDINGS - self.red)):
+            parts.append(counted(warnings, "warning"))
+        if known := len(self.groups({"xfail"})):
+            parts.append(counted(known, "known finding"))
+        return ", ".join(parts)
+
+
+def overall_status(records: Collection[Result]) -> Status:
+    """The status that stands for several cases: the worst finding, or else the most telling verdict."""
+    return min((record.status for record in records), key=STATUSES.index)
+
+
+def explanation(records: Collection[Record], status: Status) -> str:
+    """Why the cases with this status were skipped, refused or excused."""
+    texts = [record.reason or record.message for record in records if record.status == status]
+    return "; ".join(text for text, _ in Counter(filter(None, texts)).most_common(3))

@@ -1,0 +1,138 @@
+"""The report for people. All text is printed as `Text`, so Rich never reads a subject's words as markup."""
+
+from __future__ import annotations
+
+import textwrap
+from collections import Counter
+from collections.abc import Iterable
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from conformance.reports.outcome import Group, Outcome, explanation, overall_status
+from conformance.reports.text import counted, one_line, printable
+from conformance.results import STATUSES, Status
+
+_STYLES: dict[Status, str] = {
+    "crash": "bold magenta",
+    "timeout": "bold magenta",
+    "fail": "bold red",
+    "warn": "bold yellow",
+    "xfail": "cyan",
+    "pass": "green",
+    "unsupported": "dim",
+    "skipped": "dim",
+}
+
+
+def make_console(*, stderr: bool = False) -> Console:
+    console = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    if console.no_color:
+        # Rich would keep bold and dim, but those who set NO_COLOR mostly want no escapes at all.
+        console = Console(stderr=stderr, markup=False, emoji=False, highlight=False, color_system=None)
+    if not console.is_terminal:
+        console.width = max(console.width, 110)
+    return console
+
+
+def print_line(console: Console, text: str = "", style: str = "") -> None:
+    console.print(Text(printable(text), style), soft_wrap=True)
+
+
+def print_fields(console: Console, fields: Iterable[tuple[str, str]], indent: int = 2) -> None:
+    """Labels in a column, and text beside them. A command stays on one line, to be copied."""
+    fields = [(one_line(label), printable(text)) for label, text in fields]
+    margin = indent + max((len(label) for label, _ in fields), default=0) + 2
+    width = max(min(console.width, 110) - margin, 30)
+    for label, text in fields:
+        lines = text.split("\n")
+        if label != "reproduce":
+            lines = [part for line in lines for part in _wrap(line, width)]
+        heading = Text(f"{' ' * indent}{label}".ljust(margin), "dim")
+        console.print(Text.assemble(heading, f"\n{' ' * margin}".join(lines)), soft_wrap=True)
+
+
+def print_outcome(console: Console, outcome: Outcome, *, verbose: bool = False) -> None:
+    if verbose:
+        _print_rules(console, outcome)
+    for group in outcome.groups():
+        for shown in [Group([record], group.clause) for record in group.records] if verbose else [group]:
+            _print_heading(console, shown.first.status, shown.title)
+            print_fields(console, shown.fields())
+            console.print()
+    _print_baseline(console, outcome)
+    if outcome.records:
+        console.print(_summary(outcome))
+        _print_skips(console, outcome)
+        console.print()
+    if outcome.seed is not None:
+        print_line(console, f"Explored with --seed {outcome.seed}")
+    print_line(console, outcome.headline(), "bold red" if outcome.exit_code() else "bold green")
+
+
+def _wrap(line: str, width: int) -> list[str]:
+    return textwrap.wrap(line, width, break_long_words=False, break_on_hyphens=False) or [""]
+
+
+def _print_heading(console: Console, status: Status, title: str) -> None:
+    heading = Text.assemble((status.upper(), _STYLES[status]), " ", (one_line(title), "bold"))
+    console.print(heading, soft_wrap=True)
+
+
+def _print_rules(console: Console, outcome: Outcome) -> None:
+    for subject in outcome.subjects:
+        print_line(console, subject, "bold")
+        for rule, records in outcome.by_rule(subject).items():
+            status = overall_status(records)
+            note = one_line(explanation(records, status))
+            line = Text.assemble((f"  {status:<12}", _STYLES[status]), rule, (f"  {note}".rstrip(), "dim"))
+            console.print(line, soft_wrap=True)
+        console.print()
+
+
+def _print_baseline(console: Console, outcome: Outcome) -> None:
+    known = outcome.groups({"xfail"})
+    for group in known:
+        _print_heading(
+            console, "xfail", group.title + (f": {group.first.reason}" if group.first.reason else "")
+        )
+    for line in outcome.stale_lines():
+        console.print(Text.assemble(("STALE", "bold cyan"), " ", one_line(line)), soft_wrap=True)
+    if outcome.stale:
+        print_line(
+            console, f"Stale cases no longer fail; --update-baseline takes them out of {outcome.baseline}"
+        )
+    elif known:
+        print_line(console, f"These are listed in {outcome.baseline}", "dim")
+    if known or outcome.stale:
+        console.print()
+
+
+def _summary(outcome: Outcome) -> Table:
+    statuses = [status for status in STATUSES if outcome.counts()[status]]
+    table = Table(box=None, pad_edge=False, header_style="dim")
+    table.add_column("subject", overflow="fold")
+    for heading in ("rules passed", *statuses):
+        table.add_column(heading, justify="right")
+    for subject in outcome.subjects:
+        counts = outcome.counts(subject)
+        cells = (
+            Text(str(counts[status]), _STYLES[status] if counts[status] else "dim") for status in statuses
+        )
+        table.add_row(Text(one_line(subject), "bold"), str(outcome.rules_passed(subject)), *cells)
+    return table
+
+
+def _print_skips(console: Console, outcome: Outcome) -> None:
+    """Say why whole rules did not run, so that a green gate is not taken for more than it is."""
+    reasons = Counter(
+        records[0].message
+        for subject in outcome.subjects
+        for records in outcome.by_rule(subject).values()
+        if overall_status(records) == "skipped"
+    )
+    for reason, number in reasons.most_common(3):
+        print_line(console, f"{counted(number, 'rule')} skipped: {one_line(reason)}", "dim")
+    if len(reasons) > 3:
+        print_line(console, "--verbose gives the reason for every skipped rule", "dim")

@@ -1,0 +1,78 @@
+"""Reads the TOML files that users edit, so that every complaint names a line."""
+
+from __future__ import annotations
+
+import bisect
+import difflib
+import tomllib
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from conformance.results import UsageError
+
+KeyPath = tuple[str | int, ...]
+
+
+@dataclass(frozen=True)
+class TomlFile:
+    path: Path
+    text: str
+    data: dict[str, Any]
+
+    @classmethod
+    def read(cls, path: Path) -> TomlFile:
+        try:
+            text = path.read_text(encoding="utf-8-sig")
+            return cls(path, text, tomllib.loads(text))
+        except OSError as error:
+            raise UsageError(f"cannot read {path}: {error.strerror}") from error
+        except UnicodeDecodeError as error:
+            line = error.object.count(b"\n", 0, error.start) + 1
+            raise UsageError(f"{path}, line {line}: this is not UTF-8; save the file as UTF-8") from error
+        except tomllib.TOMLDecodeError as error:
+            raise UsageError(f"{path} is not valid TOML: {error}") from error
+
+    def mistake(self, where: KeyPath, cause: str) -> UsageError:
+        return UsageError(f"{self.path}, line {self.line_of(where)}: {cause}")
+
+    def refuse_unknown_keys(self, where: KeyPath, valid: Collection[str]) -> None:
+        for key in _follow(self.data, where):
+            if key not in valid:
+                raise self.mistake((*where, key), f"unknown key {key!r}; {advice(key, valid)}")
+
+    def line_of(self, where: KeyPath) -> int:
+        """The line on which the statement that defines `where` starts.
+
+        tomllib keeps no positions, so this looks for the shortest head of the file that holds the key.
+        """
+        lines = self.text.split("\n")
+
+        def defined_by(line: int) -> bool:
+            for end in range(line, len(lines) + 1):
+                try:
+                    head = tomllib.loads("\n".join(lines[:end]))
+                except tomllib.TOMLDecodeError:
+                    continue  # The cut fell inside a value of several lines.
+                return _follow(head, where) is not None
+            return True
+
+        return 1 + bisect.bisect_left(range(1, len(lines)), True, key=defined_by)
+
+
+def advice(name: str, valid: Collection[str]) -> str:
+    """The nearest valid name, or all of them if there are few."""
+    if len(valid) > 20:
+        return f"the nearest is {difflib.get_close_matches(name, valid, n=1, cutoff=0)[0]!r}"
+    nearest = difflib.get_close_matches(name.lower(), valid, n=1)
+    return f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(valid)}"
+
+
+def _follow(data: Any, where: KeyPath) -> Any:
+    try:
+        for step in where:
+            data = data[step]
+    except LookupError:
+        return None
+    return data

@@ -1,0 +1,145 @@
+"""`conformance.parametrize`, in a pytest run of its own."""
+
+import re
+from xml.etree import ElementTree
+
+import pytest
+from gate_project import ABORTS_ON_INT8, FORGETS_FORTRAN_ORDER, FORGETS_STEPS, Project, having
+
+from conformance.baseline import Baseline
+from conformance.runner import Options
+
+GATE = """\
+import conformance
+import lib
+
+{definitions}
+
+@conformance.parametrize({arguments})
+def test_protocols(check):
+    check()
+"""
+
+
+def gate(project, arguments, *flags, definitions="", **environment):
+    """Runs the gate, and gives the process with `tests`: each rule's outcome and message."""
+    project.write("test_gate.py", GATE.format(arguments=arguments, definitions=definitions))
+    done = project.pytest("--junitxml=junit.xml", *flags, **environment)
+    done.tests = {}
+    for case in ElementTree.parse(project.folder / "junit.xml").iter("testcase"):
+        verdicts = [(each.get("type", each.tag), each.get("message")) for each in case]
+        done.tests[case.get("name").removeprefix("test_protocols[").removesuffix("]")] = [
+            *verdicts,
+            ("pass", ""),
+        ][0]
+    return done
+
+
+def rules(done, outcome):
+    return {rule: message for rule, (found, message) in done.tests.items() if found == outcome}
+
+
+def test_there_is_one_test_a_rule_and_they_share_a_worker(tmp_path):
+    project = Project(tmp_path)
+    project.write("counted.py", "from lib import make\nopen('imports', 'a').write('x')")
+    done = gate(project, "'counted.py:make'")
+    assert done.returncode == 0, done.stdout
+    assert list(done.tests) == Options().rules()
+    assert rules(done, "pass")
+    assert all(
+        re.match(r"(skipped|unsupported): \w", reason) for reason in rules(done, "pytest.skip").values()
+    )
+    under_pytest = project.read("imports")
+    report = project.check("counted.py:make").report
+    assert set(rules(done, "pass")) == {result["rule"] for result in having(report, "pass", "warn")}
+    assert project.read("imports") == under_pytest * 2
+
+
+def test_a_crash_is_one_failed_test_whose_snippet_fails_again(tmp_path):
+    project = Project(tmp_path, ABORTS_ON_INT8)
+    done = gate(project, "lib.make, protocols='array-interface'")
+    (message,) = rules(done, "failure").values()
+    assert "SIGABRT" in message
+    assert rules(done, "pass")
+    again = project.run("sh", "-c", re.search(r"reproduce +(.*)", message)[1])
+    assert "1 failed in" in again.stdout
+
+
+def test_it_works_with_k_and_xdist(tmp_path):
+    pytest.importorskip("xdist")
+    project = Project(tmp_path, FORGETS_STEPS)
+    serial = gate(project, "lib.make", "-k", "[ai.")
+    assert set(serial.tests) == set(Options(select="ai.").rules())
+    assert len(rules(serial, "failure")) == 1
+    assert gate(project, "lib.make", "-k", "[ai.", "-n", "2").tests == serial.tests
+
+
+@pytest.mark.parametrize(
+    ("definitions", "target"),
+    [
+        ("", "lambda values: lib.Array(values)"),
+        ("def make(values): return lib.make(values)", "make"),
+        ("class Mine(lib.Array): pass", "Mine"),
+        ("SUBJECT = conformance.Subject('mine', make=lambda values: lib.Array(values))", "SUBJECT"),
+    ],
+)
+def test_a_target_may_be_defined_in_the_test_module(tmp_path, definitions, target):
+    project = Project(tmp_path, FORGETS_STEPS)
+    done = gate(
+        project, f"{target}, select='ai.'", "--import-mode=importlib", definitions=definitions, PYTHONPATH="."
+    )
+    (message,) = rules(done, "failure").values()
+    assert "stepped" in message
+
+
+def test_a_target_that_cannot_travel_is_told_how_to_be_named(tmp_path):
+    definitions = "import threading\ndef closure(lock): return lambda values: lock and lib.Array(values)"
+    done = gate(Project(tmp_path), "closure(threading.Lock()), select='ai.dict'", definitions=definitions)
+    assert done.returncode == 1
+    assert "define it at the top level of a file" in done.stdout
+
+
+def test_the_commands_baseline_and_settings_serve_pytest(tmp_path):
+    project = Project(tmp_path, FORGETS_STEPS)
+    project.write("pyproject.toml", "[tool.interop]\ntargets = 'lib.py:make'\nselect = 'ai.'")
+    project.check("--update-baseline")
+    project.write("interop-baseline.toml", project.read("interop-baseline.toml").replace('""', '"soon"'))
+    for arguments in ("", "lib.make"):
+        done = gate(project, arguments)
+        assert done.returncode == 0
+        assert list(rules(done, "pytest.xfail").values()) == ["soon"]
+
+    project.plant(FORGETS_STEPS, FORGETS_FORTRAN_ORDER)
+    assert "fortran" in "".join(rules(gate(project, ""), "failure").values())
+
+    project.plant()
+    fixed = gate(project, "", "-W", "error")
+    assert fixed.returncode == 0
+    assert "stale in interop-baseline.toml" in fixed.stdout
+
+
+def test_parallel_tests_can_write_the_baseline_of_a_lambda(tmp_path):
+    pytest.importorskip("xdist")
+    project = Project(tmp_path, FORGETS_STEPS, ABORTS_ON_INT8)
+    arguments = "lambda values: lib.make(values), select='ai.'"
+    assert gate(project, arguments, "-n", "2", INTEROP_UPDATE_BASELINE="1").returncode == 0
+    assert {key.case for key in Baseline.read(tmp_path / "interop-baseline.toml").known} == {
+        "int8",
+        "stepped",
+    }
+    assert len(rules(gate(project, arguments), "pytest.xfail")) == 2
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("lambda values: 1 / 0, select='ai.dict'", "nothing was checked: .*ZeroDivisionError"),
+        ("'numpy', require='cuda', select='ai.dict'", "there is no GPU"),
+        ("'nunpy'", "did you mean 'numpy'"),
+        ("'numpy', strikt=True", "did you mean 'strict'"),
+    ],
+)
+def test_a_gate_that_is_set_up_wrongly_is_never_green(tmp_path, arguments, message):
+    done = gate(Project(tmp_path), arguments, CUDA_VISIBLE_DEVICES="")
+    assert done.returncode in (1, 2)
+    assert re.search(message, done.stdout)

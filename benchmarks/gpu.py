@@ -15,7 +15,7 @@ from timing import Row, Timer, compare, compare_statements, per_item
 import interop
 
 GIB = 2**30
-NAMES = {**host.NAMES, **vars(interop), "torch": torch, "cupy": cupy, "cuda": cuda}
+NAMES = {**host.NAMES, **{name: getattr(interop, name) for name in interop.__all__}, "torch": torch, "cupy": cupy, "cuda": cuda}
 
 # Each destination's own ways in. Numba's arrays have no DLPack.
 ENTRY_POINTS = {

@@ -1,14 +1,20 @@
 """PyTorch, CuPy and a Numba kernel work on one buffer across two streams. The host waits only to print."""
 
+from typing import Any
+
 import cupy
+import numpy
 import torch
 from numba import cuda
 
 import interop
 
+# numba-cuda 0.30 cannot compile without this alias, which NumPy 2.5 has dropped.
+vars(numpy).setdefault("row_stack", numpy.vstack)
+
 
 @cuda.jit
-def add(values, amount):  # type: ignore[no-untyped-def]
+def add(values: Any, amount: float) -> None:
     values[cuda.grid(1)] += amount
 
 

@@ -6,6 +6,7 @@ from interop.dtype cimport DType
 
 cdef extern from "interop/overflow.h" nogil:
     bint add_overflows(int64_t a, int64_t b, int64_t* result)
+    bint subtract_overflows(int64_t a, int64_t b, int64_t* result)
     bint multiply_overflows(int64_t a, int64_t b, int64_t* result)
 
 cdef enum:

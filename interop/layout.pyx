@@ -221,6 +221,10 @@ cdef int count_elements(Description memory) except -1:
     return 0
 
 
+cdef object overflowing_strides(Description memory):
+    return bad_field(memory, "strides", memory.strides, f"with shape {memory.shape} they overflow 64 bits")
+
+
 cdef Span validate(Description memory) except *:
     """Refuse a description by which a consumer could compute a wild address."""
     count_elements(memory)
@@ -235,10 +239,10 @@ cdef Span validate(Description memory) except *:
         if (
             multiply_overflows(layout.shape[axis] - 1, layout.strides[axis], &reach)
             or add_overflows(end[0], reach, end)
-            or add_overflows(span.stop, -(span.start + 1), &length)
-            or add_overflows(length, 1, &length)
         ):
-            raise bad_field(memory, "strides", memory.strides, f"with shape {memory.shape} they overflow 64 bits")
+            raise overflowing_strides(memory)
+    if subtract_overflows(span.stop, span.start, &length):
+        raise overflowing_strides(memory)
     if layout.ptr == 0:
         raise bad_field(memory, "the data pointer", 0, f"the array has {layout.size} elements")
     if <uintptr_t>(-span.start) >= layout.ptr or <uintptr_t>span.stop > UINTPTR_MAX - layout.ptr:

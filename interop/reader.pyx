@@ -12,7 +12,7 @@ from interop.constraints cimport Constraints
 from interop.device cimport cuda_can_address
 from interop.dtype cimport DType, as_dtype
 from interop.layout cimport (
-    FROM_CUDA_ARRAY_INTERFACE, FROM_DLPACK, FROM_POINTER, NO_STREAM, PRODUCER_STREAM, REQUESTED_STREAM, keep,
+    FROM_CUDA_ARRAY_INTERFACE, FROM_DLPACK, NO_STREAM, PRODUCER_STREAM, REQUESTED_STREAM, keep,
 )
 from interop.loans cimport is_producers, parked, release_parked
 from interop.protocols cimport array_interface, buffer, cuda_array_interface, dlpack
@@ -60,16 +60,10 @@ cdef inline View blank(object obj):
 
 cdef View by_adapter(object obj, Route route):
     cdef View view = route.describe(obj)
-    if view is None or (view.owner is obj and view.source != FROM_POINTER and is_bare(route)):
-        return view
-    view = derive(view)
-    view.owner, view.source = obj, view.source or FROM_DLPACK
+    if view is not None:
+        view = derive(view)  # the adapter's own may be in use elsewhere
+        view.owner, view.source = obj, view.source or FROM_DLPACK
     return view
-
-
-cdef inline bint is_bare(Route route) noexcept:
-    """Whether `advise` would leave a View as it is: one that an adapter made may be in use elsewhere."""
-    return route.hold is None and route.is_readonly is None
 
 
 cdef View by_table(object obj, Route route):
@@ -191,15 +185,16 @@ cdef View by_route(object obj, Route route, object ask):
     return view
 
 
-cdef View by_name(object obj, Route route, object ask, object protocol):
+cdef View by_name(object obj, object ask, object protocol):
+    cdef Route route = route_of(obj)
     cdef View view = None
     if protocol == "dlpack":
         view = by_dlpack(obj, route, ask)
     elif protocol == "array-interface":
         view = by_interface(obj, route, False)
     elif protocol == "cuda-array-interface":
-        # An adapter that stands in for this interface knows better than its dict.
-        view = None if route.describe is None or type(obj) is View else by_adapter(obj, route)
+        if route.describe_natively != NULL:  # an adapter that stands in for this interface knows better
+            view = route.describe_natively(obj)
         if view is None or view.source != FROM_CUDA_ARRAY_INTERFACE:
             view = by_interface(obj, route, True)
     elif protocol == "buffer":
@@ -210,7 +205,7 @@ cdef View by_name(object obj, Route route, object ask, object protocol):
         raise ValueError(f"protocol must be one of {', '.join(PROTOCOLS[1:])}, not {shown(protocol)}")
     if view is None:
         raise NoProtocolError(f"{type(obj).__name__} does not speak the protocol {protocol}")
-    return view
+    return advise(view, obj, route)
 
 
 cdef inline View advise(View view, object obj, Route route):
@@ -221,14 +216,16 @@ cdef inline View advise(View view, object obj, Route route):
         keep(view, route.hold(obj))
     if route.is_readonly is not None:
         view.judge, view.judged = route.is_readonly, False
-    if parked:
-        release_parked(False)
     return view
 
 
 cdef View read(object obj, object ask):
     """A View that records where the data is ready. Only a producer with an unknown stream orders anything."""
+    if parked:
+        release_parked(False)
     cdef Route route = route_of(obj)
+    if route.describe_natively != NULL:
+        return route.describe_natively(obj)
     return advise(by_route(obj, route, ask), obj, route)
 
 
@@ -247,9 +244,7 @@ def view(
 ):
     cdef Stream wanted = None if stream is None else as_stream(stream)
     ask = None if not sync else LEGACY if wanted is None else wanted
-    cdef Route route = route_of(obj)
-    cdef View result = by_route(obj, route, ask) if protocol is None else by_name(obj, route, ask, protocol)
-    advise(result, obj, route)
+    cdef View result = read(obj, ask) if protocol is None else by_name(obj, ask, protocol)
     if not (dtype is ndim is shape is order is device is writable is align is None):
         Constraints(dtype, ndim, shape, order, device, writable, align).check(result)
     if wanted is None or ask is None or result.layout.device.device_type == kDLCPU:

@@ -74,6 +74,23 @@ cdef object overridden(object adapter, str name):
 
 
 @cython.final
+cdef class Describer:
+    """A `describe` method written in Cython, which a route calls without Python in between.
+
+    Its View must be complete: the adapter's `check`, `hold` and `is_readonly` are not applied to it.
+    """
+
+    def __init__(self):
+        raise TypeError("a Describer is made from Cython")
+
+
+cdef Describer describer(DescribeFunction function):
+    cdef Describer made = Describer.__new__(Describer)
+    made.function = function
+    return made
+
+
+@cython.final
 cdef class Route:
     def __cinit__(self, obj):
         cls = type(obj)
@@ -89,6 +106,8 @@ cdef class Route:
             return
         if adapted is not None and not overrides_protocol(cls, adapted):
             self.describe, self.skips_dlpack = overridden(adapter, "describe"), not adapter.uses_dlpack
+            if isinstance(self.describe, Describer):
+                self.describe_natively, self.describe = (<Describer>self.describe).function, None
         publishers = [base for base in cls.__mro__ if "__dlpack_c_exchange_api__" in vars(base)]
         if publishers and not overrides_protocol(cls, publishers[0]):
             self.table = table_of(cls)

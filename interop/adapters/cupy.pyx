@@ -1,12 +1,13 @@
 """CuPy: its attributes are the quickest and fullest description, and its current stream is the producer's."""
 
 from interop.abi cimport DLDevice, kDLCPU, kDLCUDA
-from interop.driver.memory cimport Placement, locate
+from interop.driver.memory cimport Placement, is_plain_device_memory, locate
 from interop.dtype cimport DType, as_dtype
 from interop.layout cimport (
     FROM_CUDA_ARRAY_INTERFACE, PRODUCER_STREAM, WRITABLE, Span, set_axes, set_pointer, validate,
 )
 from interop.protocols.cuda_stream cimport Stream, make_stream
+from interop.routing cimport describer
 from interop.views cimport View
 
 import cupy
@@ -21,7 +22,7 @@ cdef object ndarray = cupy.ndarray, get_current_stream = cupy.cuda.get_current_s
 cdef object MemoryPointer = cupy.cuda.MemoryPointer, UnownedMemory = cupy.cuda.UnownedMemory
 
 
-def describe(array):
+cdef View describe(object array):
     cdef View view = View.__new__(View)
     view.owner, view.source, view.access = array, FROM_CUDA_ARRAY_INTERFACE, WRITABLE
     view.dtype = as_dtype(array.dtype)
@@ -32,7 +33,8 @@ def describe(array):
     device = pointer.device_id
     view.layout.device = DLDevice(kDLCUDA, device)
     cdef Placement place
-    if view.layout.size:  # any allocator can sit behind a CuPy array, the managed one among them
+    # Any allocator can sit behind a CuPy array, the managed one among them.
+    if view.layout.size and not is_plain_device_memory(view.layout.ptr):
         place = locate(view.layout.ptr)
         if place.device_type != kDLCPU:
             view.layout.device.device_type = place.device_type
@@ -47,7 +49,7 @@ cdef Stream current_stream(device):
 
 
 class ArrayAdapter(Adapter):
-    describe = staticmethod(describe)
+    describe = describer(describe)
 
     def dtype(self, array):
         return array.dtype

@@ -9,7 +9,11 @@ from interop.layout cimport (
 )
 from interop.protocols.cuda_array_interface cimport place_by_pointer
 from interop.protocols.cuda_stream cimport Stream, as_stream, make_stream, set_stream
+from interop.reader cimport read
+from interop.routing cimport describer
 from interop.views cimport View
+
+import threading
 
 import numpy
 from numba import cuda
@@ -26,6 +30,7 @@ cdef object DeviceNDArray = devicearray.DeviceNDArray, MemoryPointer = numba_dri
 cdef object DevicePointer = numba_driver.binding.CUdeviceptr
 cdef Stream DEFAULT = make_stream(0, None)
 cdef dict contexts = {}
+cdef object first_use = threading.Lock()
 
 
 cdef View describe_at(array, ptr, stream, bint writable):
@@ -40,7 +45,7 @@ cdef View describe_at(array, ptr, stream, bint writable):
     return view
 
 
-def describe(array):
+cdef View describe(object array):
     memory = array.gpu_data
     cdef View view = describe_at(array, int(memory.device_pointer), array.stream, True)
     view.kept = memory
@@ -48,30 +53,31 @@ def describe(array):
 
 
 class ArrayAdapter(Adapter):
-    describe = staticmethod(describe)
+    describe = describer(describe)
+
+
+cdef View describe_host_array(object array):
+    """Mapped and managed arrays are NumPy arrays too. Their slices lose Numba's attributes."""
+    cdef View view
+    if array.size == 0 or driver.pointer_info(array.ctypes.data).kind == "cpu":  # a computed result
+        view = read(array.view(numpy.ndarray), None)
+        view.owner = array
+        return view
+    bound = array
+    while isinstance(bound.base, numpy.ndarray) and not hasattr(bound, "stream"):
+        bound = bound.base
+    return describe_at(array, array.ctypes.data, getattr(bound, "stream", 0), array.flags.writeable)
 
 
 class HostArrayAdapter(Adapter):
-    """Mapped and managed arrays are NumPy arrays too. Their slices lose Numba's attributes."""
-
-    uses_dlpack = False
-
-    def describe(self, array):
-        if array.size == 0 or driver.pointer_info(array.ctypes.data).kind == "cpu":  # a computed result
-            return View.from_pointer(
-                array.ctypes.data, array.shape, array.dtype,
-                owner=array, device="cpu", strides=array.strides, readonly=not array.flags.writeable,
-            )
-        bound = array
-        while isinstance(bound.base, numpy.ndarray) and not hasattr(bound, "stream"):
-            bound = bound.base
-        return describe_at(array, array.ctypes.data, getattr(bound, "stream", 0), array.flags.writeable)
+    describe = describer(describe_host_array)
 
 
 cdef object context_of(device):
     context = contexts.get(device)
     if context is None:
-        context = contexts[device] = cuda.gpus[device].get_primary_context()
+        with first_use:  # Numba's start-up is not safe for two threads
+            context = contexts[device] = cuda.gpus[device].get_primary_context()
     return context
 
 

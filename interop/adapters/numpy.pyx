@@ -5,6 +5,7 @@ from libc.stdint cimport uintptr_t
 
 from interop.dtype cimport DType, as_dtype
 from interop.layout cimport FROM_ARRAY_INTERFACE, FROM_BUFFER, READ_ONLY, WRITABLE, set_ndim, validate
+from interop.routing cimport describer
 from interop.views cimport View
 
 import numpy
@@ -39,7 +40,7 @@ cdef bint fields_are_as_declared() except -1:
     )
 
 
-def describe(array):
+cdef View describe(object array):
     """What the buffer would show, without the format string that NumPy builds for each request."""
     cdef ArrayFields* fields = <ArrayFields*><PyObject*>array
     cdef View view = View.__new__(View)
@@ -63,7 +64,7 @@ class TypedAdapter(Adapter):
 
 class ArrayAdapter(TypedAdapter):
     if fields_are_as_declared():
-        describe = staticmethod(describe)
+        describe = describer(describe)
 
 
 class ScalarAdapter(TypedAdapter):
@@ -71,7 +72,7 @@ class ScalarAdapter(TypedAdapter):
         return True
 
 
-class MaskedAdapter(ArrayAdapter):
+class MaskedAdapter(TypedAdapter):
     def check(self, array, dtype):
         if array.mask is not numpy.ma.nomask:
             raise UnsupportedError("the array has a mask, which would be lost; pass its .filled() or .data")

@@ -1,12 +1,17 @@
 """PyTorch: lazy conjugate and negative bits, autograd, swappable storage, and the exchange table."""
 
+cimport cython
+from cpython.object cimport PyObject
+
 from interop.abi cimport kDLCUDA
 from interop.dtype cimport DType
 from interop.protocols.cuda_stream cimport Stream, make_stream
 from interop.protocols.dlpack_exchange cimport Table, table_of
+from interop.routing cimport describer
 from interop.views cimport View
 
 from contextlib import contextmanager
+from operator import attrgetter
 
 import torch
 
@@ -21,9 +26,38 @@ cdef enum:
     DLPACK_COMPLEX = 5
     DLPACK_BCOMPLEX = 18
 
+cdef extern from *:
+    """
+    static PyCFunction function_without_arguments(PyObject *method) {
+        if (!Py_IS_TYPE(method, &PyMethodDescr_Type)) return NULL;
+        PyMethodDef *definition = ((PyMethodDescrObject *)method)->d_method;
+        return definition->ml_flags == METH_NOARGS ? definition->ml_meth : NULL;
+    }
+    """
+    ctypedef object (*PyCFunction)(object instance, PyObject* unused)
+    PyCFunction function_without_arguments(object method)
+
+
+@cython.final
+cdef class TensorMethod:
+    """A method without arguments, called in C where it is written in C: that saves a tenth of a view."""
+
+    cdef object method
+    cdef PyCFunction function
+
+    def __cinit__(self, method):
+        self.method, self.function = method, function_without_arguments(method)
+
+    cdef inline object call(self, object tensor):
+        return self.method(tensor) if self.function == NULL else self.function(tensor, NULL)
+
+
 cdef object Tensor = torch.Tensor
-cdef object is_neg = Tensor.is_neg, is_conj = Tensor.is_conj
+cdef TensorMethod is_neg = TensorMethod(Tensor.is_neg), is_conj = TensorMethod(Tensor.is_conj)
+cdef TensorMethod storage_of = TensorMethod(Tensor.untyped_storage)
 cdef Table table = table_of(Tensor)  # None before PyTorch 2.10
+
+HOOKS = {"__torch_function__", "__torch_dispatch__", "__dlpack_c_exchange_api__"}
 
 cdef dict DTYPES = {
     name: getattr(torch, name)
@@ -58,34 +92,53 @@ cdef object lazy_bit(str name, str method):
     )
 
 
-def check(tensor, DType dtype):
+cdef int refuse_hidden_values(object tensor, DType dtype) except -1:
     if dtype is None:
         refuse_without_memory(tensor)
-    if is_neg(tensor):
+    if is_neg.call(tensor):
         raise lazy_bit("negative", "resolve_neg")
-    if (dtype is None or dtype.dlpack.code in (DLPACK_COMPLEX, DLPACK_BCOMPLEX)) and is_conj(tensor):
+    if (dtype is None or dtype.dlpack.code in (DLPACK_COMPLEX, DLPACK_BCOMPLEX)) and is_conj.call(tensor):
         raise lazy_bit("conjugate", "resolve_conj")
+    return 0
 
 
-def requires_grad(tensor):
-    return tensor.requires_grad
+cdef object requires_grad = attrgetter("requires_grad")
+
+
+cdef View describe(object tensor):
+    cdef View view = View.__new__(View)
+    try:
+        table.fill(view, tensor, True)
+    except Exception:
+        refuse_hidden_values(tensor, None)
+        raise
+    refuse_hidden_values(tensor, view.dtype)
+    view.owner, view.judge, view.kept = tensor, requires_grad, storage_of.call(tensor)
+    return view
 
 
 class TensorAdapter(Adapter):
-    # Plain functions, since a bound method would add to the cost of every view.
-    check = staticmethod(check)
-    is_readonly = staticmethod(requires_grad)  # a write that autograd does not see corrupts gradients
-    hold = staticmethod(Tensor.untyped_storage)  # `tensor.data = ...` drops the storage, not the tensor
+    if table is not None:
+        describe = describer(describe)
+
+    def check(self, tensor, dtype):
+        refuse_hidden_values(tensor, dtype)
+
+    def hold(self, tensor):
+        return tensor.untyped_storage()  # `tensor.data = ...` drops the storage, not the tensor
+
+    def is_readonly(self, tensor):
+        return tensor.requires_grad  # a write that autograd does not see corrupts gradients
 
     def is_plain(self, cls):
         for base in cls.__mro__[:cls.__mro__.index(Tensor)]:
             # Parameter sets `__torch_function__` only to switch it off.
-            if base is not torch.nn.Parameter and vars(base).keys() & {"__torch_function__", "__torch_dispatch__"}:
+            if base is not torch.nn.Parameter and vars(base).keys() & HOOKS:
                 return False
         return True
 
     def resolve(self, tensor):
-        if is_neg(tensor) or is_conj(tensor):
+        if tensor.is_neg() or tensor.is_conj():
             return tensor.detach().resolve_conj().resolve_neg()
         return None
 

@@ -6,4 +6,5 @@ cdef struct Placement:
     Handle range_start
     size_t range_size
 
+cdef bint is_plain_device_memory(Handle ptr) except -1
 cdef Placement locate(Handle ptr) except *

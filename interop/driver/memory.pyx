@@ -42,6 +42,15 @@ cdef Placement locate(Handle ptr) except *:
     return place
 
 
+cdef bint is_plain_device_memory(Handle ptr) except -1:
+    """The usual answer of `locate`, for less."""
+    cdef unsigned memory_type = 0, managed = 0
+    cdef int[2] wanted = [ATTRIBUTE_MEMORY_TYPE, ATTRIBUTE_IS_MANAGED]
+    cdef (void*)[2] answers = [&memory_type, &managed]
+    check(cuda().cuPointerGetAttributes(2, wanted, answers, ptr), "cuPointerGetAttributes")
+    return memory_type > MEMORY_TYPE_HOST and not managed
+
+
 @cython.final
 cdef class PointerInfo:
     """What the driver knows of an address. `base` and `size` span its whole allocation."""

@@ -1,5 +1,6 @@
 """One small driver for each GPU framework, so that a test can be written once for every pair."""
 
+import contextlib
 import functools
 import time
 
@@ -12,10 +13,14 @@ N = 256
 PATIENCE = 5.0  # seconds until a gate opens by itself
 
 
+@contextlib.contextmanager
 def gate(stream):
     from conformance.gate import Gate
+    from numba import cuda
 
-    return Gate(interop.as_stream(stream).handle, PATIENCE)
+    # Numba frees memory in batches, at moments of its own choosing, and that waits for the device.
+    with cuda.defer_cleanup(), Gate(interop.as_stream(stream).handle, PATIENCE) as shut:
+        yield shut
 
 
 def drains(stream, seconds=0.4):
@@ -107,6 +112,8 @@ class CuPy:
 
 class Numba:
     def __init__(self):
+        # numba-cuda 0.30 cannot compile without this alias, which NumPy 2.5 has dropped.
+        vars(np).setdefault("row_stack", np.vstack)
         from numba import cuda
 
         @cuda.jit("void(float32[::1], float32)")
@@ -121,8 +128,6 @@ class Numba:
         self.stream = interop.to_numba_stream(driver.create_stream())
 
     def on(self, stream):
-        import contextlib
-
         return contextlib.nullcontext()
 
     def full(self, value, stream):
@@ -162,7 +167,13 @@ def download(ptr, array):
 
 @functools.cache
 def rig(name):
-    return {"torch": Torch, "cupy": CuPy, "numba": Numba}[name]()
+    """With its kernels loaded: loading one waits for the device, and so for any shut gate."""
+    made = {"torch": Torch, "cupy": CuPy, "numba": Numba}[name]()
+    first, second = made.full(0, made.stream), made.full(0, made.stream)
+    made.fill(first, 1, made.stream)
+    made.copy(second, first, made.stream)
+    assert set(made.values(second)) == {1}
+    return made
 
 
 FRAMEWORKS = ("torch", "cupy", "numba")

@@ -1,6 +1,7 @@
 """JAX on a GPU. Its compute stream is hidden, so it is stalled by handing it a gated input."""
 
 import gc
+import itertools
 import time
 import weakref
 
@@ -13,6 +14,7 @@ from interop import driver
 pytestmark = pytest.mark.gpu
 with_control = pytest.mark.parametrize("ordered", [True, False], ids=["ordered", "control"])
 others = pytest.mark.parametrize("other", FRAMEWORKS)
+UNSEEN = itertools.count(100)  # values that no block in a pool holds yet
 
 
 @pytest.fixture(scope="module")
@@ -65,12 +67,11 @@ def test_jax_waits_for_the_write(add, idle, other, ordered):
 @with_control
 def test_a_reader_waits_for_jax(add, other, ordered):
     helper, consumer = rig("cupy"), rig(other)
-    stall = driver.create_stream()
+    stall, fresh = driver.create_stream(), next(UNSEEN)
     seed, out = helper.full(1, stall), consumer.full(0, consumer.stream)
-    consumer.copy(out, out, consumer.stream)
     consumer.values(out)
     with gate(stall) as shut:
-        helper.fill(seed, 21, stall)
+        helper.fill(seed, fresh, stall)
         with helper.on(stall):
             pending = interop.to_jax(seed)
         result = add(pending, pending)
@@ -78,7 +79,7 @@ def test_a_reader_waits_for_jax(add, other, ordered):
         consumer.copy(out, consumer.receive(source, consumer.stream, ignore_readonly=True), consumer.stream)
         assert shut.is_shut
         assert drains(consumer.stream) != ordered
-    assert (set(consumer.values(out)) == {42}) == ordered
+    assert (set(consumer.values(out)) == {2 * fresh}) == ordered
 
 
 @others
@@ -87,7 +88,6 @@ def test_jax_does_not_reuse_memory_under_a_pending_read(add, other, ordered):
     consumer = rig(other)
     ones, nines = (interop.to_jax(rig("cupy").full(value, 0)) for value in (0.5, 4.5))
     out = consumer.full(0, consumer.stream)
-    consumer.copy(out, out, consumer.stream)
     gc.collect()
     array = add(ones, ones).block_until_ready()
     consumer.values(out)

@@ -22,9 +22,8 @@ def hand(array, producer, consumer, ordered, *, on=None, to=None, **options):
 
 
 def prepared(producer, consumer, **options):
-    """An array of ones and an output of zeros, with every kernel loaded: loading one waits for the device."""
+    """An array of ones and an output of zeros, after one rehearsal of the hand-off."""
     array, out = producer.full(1, producer.stream), consumer.full(0, consumer.stream)
-    producer.fill(array, 1, producer.stream)
     consumer.copy(out, hand(array, producer, consumer, True, **options), consumer.stream)
     consumer.fill(out, 0, consumer.stream)
     consumer.values(out)
@@ -37,7 +36,7 @@ def prepared(producer, consumer, **options):
 def test_the_reader_waits_for_the_write_and_the_host_does_not(source, target, ordered, copy):
     producer, consumer = rig(source), rig(target)
     array, out = prepared(producer, consumer, copy=copy)
-    with rig("numba").cuda.defer_cleanup(), gate(producer.stream) as shut:
+    with gate(producer.stream) as shut:
         producer.fill(array, 7, producer.stream)
         received = hand(array, producer, consumer, ordered, copy=copy)
         consumer.copy(out, received, consumer.stream)
@@ -49,10 +48,10 @@ def test_the_reader_waits_for_the_write_and_the_host_does_not(source, target, or
 def test_control_a_hand_off_that_blocks_the_host_is_noticed():
     from conformance.gate import Gate
 
-    producer = rig("cupy")
+    producer, cuda = rig("cupy"), rig("numba").cuda
     array = producer.full(1, producer.stream)
     with Gate(producer.stream.ptr, 0.3) as shut, producer.on(producer.stream):
-        rig("numba").cuda.as_cuda_array(array)
+        cuda.as_cuda_array(array)
         assert not shut.is_shut
 
 
@@ -181,7 +180,6 @@ def test_borrow_orders_both_ways(source, ordered):
     producer, helper = rig(source), rig("cupy")
     array, out = prepared(producer, producer)
     side = driver.create_stream()
-    helper.fill(helper.full(0, side), 1, side)
     with gate(side), producer.on(producer.stream):
         with interop.borrow(array if ordered else unordered(array, side), stream=side) as view:
             assert view.stream == side

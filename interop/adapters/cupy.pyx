@@ -22,7 +22,7 @@ cdef object ndarray = cupy.ndarray, get_current_stream = cupy.cuda.get_current_s
 cdef object MemoryPointer = cupy.cuda.MemoryPointer, UnownedMemory = cupy.cuda.UnownedMemory
 
 
-cdef View describe(object array):
+cdef View describe_array(object array):
     cdef View view = View.__new__(View)
     view.owner, view.source, view.access = array, FROM_CUDA_ARRAY_INTERFACE, WRITABLE
     view.dtype = as_dtype(array.dtype)
@@ -49,7 +49,7 @@ cdef Stream current_stream(device):
 
 
 class ArrayAdapter(Adapter):
-    describe = describer(describe)
+    describe = describer(describe_array)
 
     def dtype(self, array):
         return array.dtype

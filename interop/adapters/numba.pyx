@@ -45,7 +45,7 @@ cdef View describe_at(array, ptr, stream, bint writable):
     return view
 
 
-cdef View describe(object array):
+cdef View describe_array(object array):
     memory = array.gpu_data
     cdef View view = describe_at(array, int(memory.device_pointer), array.stream, True)
     view.kept = memory
@@ -53,7 +53,7 @@ cdef View describe(object array):
 
 
 class ArrayAdapter(Adapter):
-    describe = describer(describe)
+    describe = describer(describe_array)
 
 
 cdef View describe_host_array(object array):

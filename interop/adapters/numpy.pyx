@@ -40,7 +40,7 @@ cdef bint fields_are_as_declared() except -1:
     )
 
 
-cdef View describe(object array):
+cdef View describe_array(object array):
     """What the buffer would show, without the format string that NumPy builds for each request."""
     cdef ArrayFields* fields = <ArrayFields*><PyObject*>array
     cdef View view = View.__new__(View)
@@ -64,7 +64,7 @@ class TypedAdapter(Adapter):
 
 class ArrayAdapter(TypedAdapter):
     if fields_are_as_declared():
-        describe = describer(describe)
+        describe = describer(describe_array)
 
 
 class ScalarAdapter(TypedAdapter):

@@ -105,7 +105,7 @@ cdef int refuse_hidden_values(object tensor, DType dtype) except -1:
 cdef object requires_grad = attrgetter("requires_grad")
 
 
-cdef View describe(object tensor):
+cdef View describe_array(object tensor):
     cdef View view = View.__new__(View)
     try:
         table.fill(view, tensor, True)
@@ -119,7 +119,7 @@ cdef View describe(object tensor):
 
 class TensorAdapter(Adapter):
     if table is not None:
-        describe = describer(describe)
+        describe = describer(describe_array)
 
     def check(self, tensor, dtype):
         refuse_hidden_values(tensor, dtype)

@@ -21,6 +21,7 @@ from interop.protocols.dlpack_export cimport describe, make_versioned
 from _thread import _local
 
 from interop.allocation import allocate
+from interop.errors import UnsupportedError
 
 cdef DLPackExchangeAPI table
 cdef object built_type = Description
@@ -55,6 +56,8 @@ cdef int export_tensor(PyObject* obj, DLManagedTensorVersioned** result) except 
 
 cdef int lend_tensor(PyObject* obj, DLTensor* result) except -1:
     cdef Description memory = ready(obj)
+    if memory.dtype.is_padded:
+        raise UnsupportedError(f"a bare DLTensor cannot mark {memory.dtype} as one element to a byte")
     if memory.lent_axes is None:  # DLPack counts strides in elements, so they need a place of their own
         memory.lent_axes = bytearray(2 * memory.layout.ndim * sizeof(int64_t))
     return describe(memory, result, <char*>memory.lent_axes)

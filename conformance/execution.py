@@ -8,14 +8,13 @@ import sys
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass, field, replace
 from importlib import metadata
 from typing import Any
 
 import interop
 from conformance import gate
-from conformance.cases import Case
+from conformance.cases import Case, resolve_dtype
 from conformance.checks import CHECKS
 from conformance.checks.model import Role
 from conformance.checks.sample import Sample
@@ -24,7 +23,7 @@ from conformance.registry import RULES
 from conformance.results import Status
 from conformance.subject import Subject
 from conformance.targets import Loaded, Target
-from conformance.verdicts import Outcome, Verdict, show_error, without_addresses
+from conformance.verdicts import Outcome, Unavailable, Verdict, show_error, without_addresses
 from interop import driver
 
 STREAM_CASE = "stream"
@@ -49,11 +48,14 @@ class Site:
 
     group: str
     label: str
-    case: Case | None = None
+    case: Case | None = field(default=None, compare=False)
 
 
-def load(target: Target) -> None:
+def load(target: Target, preload: bool = True) -> None:
     _loaded[:] = [target.load()]
+    if preload:  # it takes a second, which each restart would pay again
+        with suppress(Unavailable):
+            resolve_dtype("bfloat16")
     # Collections are frequent from here on, and need not walk a framework's million objects.
     gc.freeze()
 
@@ -131,8 +133,12 @@ def _attempt(action: Callable[[], str | None], broken: Status) -> Verdict:
         try:
             verdict = Verdict("pass", action() or "")
         except Outcome as outcome:
-            texts = map(without_addresses, (outcome.message, outcome.expected, outcome.observed))
-            verdict = partial(Verdict, applies=outcome.applies)(outcome.status or broken, *texts)
+            message, expected, observed = map(
+                without_addresses, (outcome.message, outcome.expected, outcome.observed)
+            )
+            verdict = Verdict(
+                outcome.status or broken, message, expected, observed, outcome.applies, outcome.blocks
+            )
         except Exception as error:
             verdict = Verdict("skipped", without_addresses(f"{UNFINISHED}: {show_error(error)}"))
         # A destructor that crashes must do so now, under the rule that provoked it.

@@ -39,6 +39,7 @@ class Plan:
         extras = {case.name: case for case in (*extra, *_spelled_out(only))}
         self._extra = [case for case in extras.values() if not (standard and case.name in STANDARD)]
         self._groups: dict[Check, list[list[Site]]] = {}
+        self._peers: dict[Check, dict[Site, list[Site]]] = {}
 
     def groups(self, check: Check) -> list[list[Site]]:
         if check not in self._groups:
@@ -54,7 +55,9 @@ class Plan:
 
     def peers(self, check: Check, site: Site) -> list[Site]:
         """The group that holds `site`."""
-        return next((group for group in self.groups(check) if site in group), [site])
+        if check not in self._peers:
+            self._peers[check] = {member: group for group in self.groups(check) for member in group}
+        return self._peers[check].get(site, [site])
 
     def case_names(self) -> set[str]:
         return {case_name(c, site) for c in CHECKS.values() for group in self.groups(c) for site in group}

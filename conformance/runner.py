@@ -25,7 +25,7 @@ from conformance.worker import DEFAULT_TIMEOUT, START_TIMEOUT, Crashed, TimedOut
 T = TypeVar("T")
 
 # Freed memory is overwritten at once, and Python's allocator aborts if it is entered without the GIL.
-_UNFORGIVING = {
+WORKER_ENVIRONMENT = {
     "PYTHONMALLOC": "debug",
     "MALLOC_PERTURB_": "165",
     "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0",
@@ -188,7 +188,7 @@ class _SubjectRun:
     def __init__(self, target: Target, options: Options) -> None:
         self.target = target
         self.options = options
-        self.worker = Worker(partial(execution.load, target), _UNFORGIVING)
+        self.worker = Worker(partial(execution.load, target, not options.cases), WORKER_ENVIRONMENT)
 
     @cached_property
     def _default_plan(self) -> Plan:

@@ -35,8 +35,9 @@ class Schedule:
         self.timeout = timeout
         self.gates_worked = 0
         self._verdicts: dict[tuple[Check, Site], Verdict] = {}
+        self._representatives: dict[tuple[Check, Site], Site | None] = {}
         self._made: dict[Site, Verdict] = {}
-        self._deaths: Counter[tuple[str, Site]] = Counter()
+        self._deaths: Counter[tuple[str, str]] = Counter()
         self._timeouts: Counter[Check] = Counter()
 
     def results(self, check: Check, plan: Plan) -> Iterator[tuple[str, Verdict]]:
@@ -67,22 +68,30 @@ class Schedule:
         needs = (check.rule,) if opens_role else check.needs
         for rule in (*needs, *check.after):
             earlier = CHECKS[rule, check.role]
-            verdict = self._verdict(earlier, self._counterpart(earlier, site, plan), plan)
-            if verdict.blocks and verdict.status == "skipped":
-                return verdict
-            if verdict.blocks or verdict.status in FAILURES:
-                return _not_run(f"depends on {rule}, which gave {verdict.status}")
-            if rule in needs and verdict.status in ("skipped", "unsupported"):
-                return Verdict(verdict.status, verdict.message, applies=False)
+            verdicts = [
+                self._verdict(earlier, other, plan) for other in self._counterparts(earlier, site, plan)
+            ]
+            for verdict in verdicts:
+                if verdict.blocks and verdict.status == "skipped":
+                    return verdict
+                if verdict.blocks or verdict.status in FAILURES:
+                    return _not_run(f"depends on {rule}, which gave {verdict.status}")
+            if rule in needs and verdicts[0].status in ("skipped", "unsupported"):
+                return Verdict(verdicts[0].status, verdicts[0].message, applies=False)
         return None
 
-    def _counterpart(self, earlier: Check, site: Site, plan: Plan) -> Site:
-        """The case of a prerequisite that speaks for `site`."""
+    def _counterparts(self, earlier: Check, site: Site, plan: Plan) -> list[Site]:
+        """The cases of a prerequisite that speak for `site`."""
         if earlier.role == "consumer":
-            return Site(site.group, earlier.scenarios[0])
+            scenarios = (PLAIN,) if earlier.rule in PLAIN_RULES else earlier.scenarios
+            return [Site(site.group, scenario) for scenario in scenarios]
         if earlier.scope is Scope.FIRST and site.case:
-            return next((s for s in plan.peers(earlier, site) if not self._obstacle(earlier, s, plan)), site)
-        return site
+            peers = plan.peers(earlier, site)
+            if (earlier, peers[0]) not in self._representatives:
+                viable = (peer for peer in peers if not self._obstacle(earlier, peer, plan))
+                self._representatives[earlier, peers[0]] = next(viable, None)
+            return [self._representatives[earlier, peers[0]] or site]
+        return [site]
 
     def _decide(self, check: Check, site: Site, plan: Plan) -> Verdict:
         leaders = []
@@ -94,15 +103,14 @@ class Schedule:
         leads = [self._verdict(check, leader, plan) for leader in leaders]
         if len(leads) == 2 and leads[0].status in _DEATHS and leads[1].blocks:
             return _not_run(f"not tried: {check.rule} gave {leads[0].status} for the two plainest cases")
-        if self._deaths[RULES[check.rule].protocol, site] >= _DEATHS_PER_CASE:
+        if self._deaths[_victim(check, site)] >= _DEATHS_PER_CASE:
             return _not_run("not tried: this case has crashed or hung twice")
         if self._timeouts[check] >= _TIMEOUTS_PER_CHECK:
             return _not_run(f"not tried: {check.rule} has hung {_TIMEOUTS_PER_CHECK} times")
         verdict = self._execute(check, site)
-        echoes = leads and (verdict.status, verdict.message) == (leads[0].status, leads[0].message)
-        if echoes and verdict.status in FAILURES:
+        if leads and verdict.status in _DEATHS and verdict.message == leads[0].message:
             return _not_run(f"{check.rule} gave the same {verdict.status} for {case_name(check, leaders[0])}")
-        return replace(verdict, applies=False) if echoes and verdict.status == "warn" else verdict
+        return verdict
 
     def _make(self, site: Site, leaders: Sequence[Site]) -> Verdict | None:
         """Why a producer's case cannot be made, if it cannot. A crash in `make` is reported once."""
@@ -132,7 +140,7 @@ class Schedule:
         self._timeouts[check] += verdict.status == "timeout"
         if verdict.status in _DEATHS and check.lenient:
             return replace(verdict, status="warn", blocks=True)
-        self._deaths[RULES[check.rule].protocol, site] += verdict.status in _DEATHS
+        self._deaths[_victim(check, site)] += verdict.status in _DEATHS
         return verdict
 
     def _call(self, function: Callable[..., Verdict], *arguments: object) -> Verdict:
@@ -165,6 +173,10 @@ def summarize(
         reasons = (verdict for _, verdict in verdicts if verdict.status not in FINDINGS)
         kept = [(NO_CASE, next(reasons, Verdict("skipped", lacking)))]
     return [Result(subject, rule, case, v.status, v.message, v.expected, v.observed) for case, v in kept]
+
+
+def _victim(check: Check, site: Site) -> tuple[str, str]:
+    return RULES[check.rule].protocol, case_name(check, site)
 
 
 def _not_run(reason: str) -> Verdict:

@@ -32,6 +32,7 @@ class Outcome(Exception):
 
     status: ClassVar[Status | None] = None
     applies: ClassVar[bool] = True
+    blocks: ClassVar[bool] = False
 
     def __init__(self, message: str, expected: str = "", observed: str = "") -> None:
         super().__init__(message)
@@ -102,7 +103,7 @@ def is_accident(error: BaseException) -> bool:
     """Whether an exception shows code tripping over its input, as opposed to declining it."""
     if isinstance(error, LookupError | AttributeError | NameError | ZeroDivisionError | SystemError):
         return True
-    interpreter_text = re.search("'NoneType'|NULL pointer access", show_error(error))
+    interpreter_text = re.search("'NoneType'|NULL pointer access|values to unpack", show_error(error))
     return type(error) in (TypeError, ValueError) and interpreter_text is not None
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fcntl
 import os
 import pickle
 import signal
@@ -158,6 +159,7 @@ class _Interpreter:
 
     def __init__(self, environment: Mapping[str, str]) -> None:
         self._stderr = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115 (closed by kill)
+        fcntl.fcntl(self._stderr, fcntl.F_SETFL, os.O_APPEND)  # so that truncating it rewinds every writer
         self._control, theirs = _channel()
         their_lifeline, lifeline = os.pipe()
         self._lifeline = os.fdopen(lifeline, "wb")

@@ -44,10 +44,12 @@ def contrast(expected: Array, observed: Array) -> tuple[str, str]:
         return f"shape {expected.shape}", f"shape {observed.shape}"
     index = tuple(int(i) for i in np.argwhere(np.atleast_1d(_mismatches(expected, observed)))[0])
     index = index[: expected.ndim]
-    return (
-        f"{expected[index]!s} ({expected.dtype}) at {list(index)}",
-        f"{observed[index]!s} ({observed.dtype})",
-    )
+    halves = [f"{side[index]!s} ({side.dtype.name})" for side in (expected, observed)]
+    if str(expected[index]) == str(
+        observed[index]
+    ):  # they differ in digits that a narrow type does not print
+        halves[1] = f"{observed[index].item()} ({observed.dtype.name})"
+    return f"{halves[0]} at {list(index)}", halves[1]
 
 
 def blame(sample: Sample, layout: Layout, *causes: Cause) -> None:
@@ -63,7 +65,10 @@ def diagnose(sample: Sample, layout: Layout) -> Difference | None:
     truth = sample.truth
     if truth is None:
         if _read_or_skip(layout) is None:
-            return Difference("pointer", "readable memory", "memory that is not mapped")
+            if _read_or_skip(replace(layout, shape=(), strides=())) is None:
+                return Difference("pointer", "readable memory", "memory that is not mapped")
+            if not layout.on_device:  # there, the allocation's bounds tell more
+                return Difference("strides", "readable memory", "memory that is not mapped")
         raise Irrelevant("the true values are unknown; name a `make(values)` or give the Subject a `read`")
     if np.ma.is_masked(sample.reading):
         raise Irrelevant("masked elements have no true value")
@@ -168,6 +173,9 @@ def _mismatches(first: Array, second: Array) -> Array:
     if np.void in (first.dtype.type, second.dtype.type):
         if first.itemsize != second.itemsize:
             return np.ones(first.shape, bool)
+        for typed, opaque in ((first, second), (second, first)):
+            if typed.dtype.names:  # padding may hold anything
+                return _mismatches(typed, np.array(opaque, order="C").view(typed.dtype))
         rows = [np.array(side, order="C").reshape(-1).view(np.uint8) for side in (first, second)]
         differing: Array = (rows[0] != rows[1]).reshape(*first.shape, first.itemsize).any(axis=-1)
         return np.asarray(differing)

@@ -197,7 +197,12 @@ def keeps_the_read_only_flag(trial: Trial) -> str | None:
     return judge_writability(trial)
 
 
-@consumer("dlpack.copy.true", IMPORTS, on=("copy-true", "copy-true-legacy-producer"))
+@consumer(
+    "dlpack.copy.true",
+    IMPORTS,
+    on=("copy-true", "copy-true-legacy-producer"),
+    after=("dlpack.version.verify",),
+)
 def copies_when_told_to(trial: Trial) -> None:
     legacy = trial.scenario.endswith("legacy-producer")
     specimen = trial.specimen(legacy_signature=True, version=None) if legacy else trial.specimen()

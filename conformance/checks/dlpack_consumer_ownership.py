@@ -29,7 +29,7 @@ class _ProducersError(BufferError):
     pass
 
 
-@consumer(RENAME, IMPORTS, on=_STRUCTS)
+@consumer(RENAME, IMPORTS, on=_STRUCTS, after=("dlpack.version.verify",))
 def renames_the_capsule(trial: Trial) -> str | None:
     specimen = _specimen_of_struct(trial, keep_capsules=True)
     result = trial.take(specimen)
@@ -86,7 +86,13 @@ def copes_with_a_null_deleter(trial: Trial) -> None:
     trial.settles(lambda: all(export.deleter_calls for export in later.exports))
 
 
-@consumer("dlpack.capsule.single-use", IMPORTS, on=[f"consumed-{kind}" for kind in _STRUCTS], taints=True)
+@consumer(
+    "dlpack.capsule.single-use",
+    IMPORTS,
+    on=[f"consumed-{kind}" for kind in _STRUCTS],
+    after=("dlpack.version.verify",),
+    taints=True,
+)
 def refuses_a_consumed_capsule(trial: Trial) -> str:
     specimen = _specimen_of_struct(trial)
     specimen.name = b"used_" + (

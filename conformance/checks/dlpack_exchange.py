@@ -64,7 +64,9 @@ def allocator_allocates_or_reports(sample: Sample) -> None:
             result, address, errors = exchange.allocate(sample.obj, prototype)
         except Exception as error:
             raise Broken(
-                "the allocator sets a Python error", "a call of SetError", show_error(error)
+                "the allocator raises a Python error in place of SetError",
+                "a call of SetError",
+                show_error(error),
             ) from None
         if (result == 0) == bool(errors) or (result == 0 and not address):
             observed = f"{result}, with {len(errors)} calls of SetError"

@@ -33,12 +33,11 @@ TYPE_RULES = ("dlpack.dtype.known-code", "dlpack.dtype.bool", "dlpack.dtype.subb
 _BLAMED: dict[str, Cause] = {
     "dlpack.shape.matches": "shape",
     "dlpack.dtype.matches": "dtype",
-    "dlpack.dtype.native-endian": "byte order",
     "dlpack.strides.elements": "strides",
     "dlpack.data.byte-offset": "pointer",
     "dlpack.values.match": "values",
 }
-VALUE_RULES = (*TYPE_RULES, "dlpack.dtype.subbyte-packed", *_BLAMED)
+VALUE_RULES = (*TYPE_RULES, "dlpack.dtype.subbyte-packed", "dlpack.dtype.native-endian", *_BLAMED)
 
 _ALIGNMENT_SAMPLES = 12
 
@@ -177,12 +176,17 @@ def subbyte_types_are_packed(sample: Sample) -> None:
         blame(sample, tensor.layout(), "values", "strides")
 
 
+@producer("dlpack.dtype.native-endian", METHODS, after=(STRUCT, *TYPE_RULES))
+def swapped_bytes_are_refused(sample: Sample) -> None:
+    if sample.truth is None or sample.truth.dtype.isnative:
+        raise Irrelevant("the subject makes no byte-swapped array")
+    if not _export_error(sample):
+        blame(sample, sample.tensor.layout(), "byte order")
+
+
 def _declare_blame(rule: str, cause: Cause) -> None:
     @producer(rule, STRUCT, after=(*TYPE_RULES, "dlpack.dtype.subbyte-packed"))
     def values_are_right(sample: Sample) -> None:
-        if cause == "byte order" and (sample.case is None or sample.case.values().dtype.isnative):
-            blame(sample, sample.tensor.layout(), cause)
-            raise Irrelevant("no byte-swapped case is exported")
         for tensor in sample.tensors:
             blame(sample, tensor.layout(), cause)
 
@@ -250,7 +254,7 @@ def no_stray_flags(sample: Sample) -> None:
         )
 
 
-@producer("dlpack.flags.read-only", STRUCT, after=VALUE_RULES)
+@producer("dlpack.flags.read-only", STRUCT, after=(*VALUE_RULES, *memory.EVERY_EXPORT))
 def read_only_is_flagged(sample: Sample) -> None:
     memory.judge_read_only(sample, versioned_tensor(sample).layout())
 

@@ -27,6 +27,7 @@ from conformance.verdicts import (
 KEYWORDS = "dlpack.methods.keywords"
 FRESH = "dlpack.capsule.fresh"
 _KEYWORDS_OF_2023 = ("max_version", "dl_device", "copy")
+_SOUND = (*VALUE_RULES, "dlpack.lifetime.data")
 _HOST = (abi.CPU, 0)
 
 
@@ -87,17 +88,17 @@ def negotiates_the_version(sample: Sample) -> str | None:
     return "the producer gives only legacy capsules" if None in versions else None
 
 
-@producer("dlpack.copy.true", FRESH, STRUCT, after=VALUE_RULES)
+@producer("dlpack.copy.true", FRESH, STRUCT, after=_SOUND)
 def copy_true_copies(sample: Sample) -> None:
     original = _with_memory(sample)
     copied = _ask(sample, copy=True)
     again = _ask(sample, copy=True)
-    if any(copied.layout().overlaps(other.layout()) for other in (original, again)):
+    if copied.layout().ptr in (original.layout().ptr, again.layout().ptr):
         raise Broken("copy=True shares memory", "new memory", "the array's own")
     _judge_same_values(original, copied, "the copy holds wrong values")
 
 
-@producer("dlpack.copy.false", FRESH, STRUCT, after=VALUE_RULES)
+@producer("dlpack.copy.false", FRESH, STRUCT, after=_SOUND)
 def copy_false_never_copies(sample: Sample) -> None:
     original = _with_memory(sample)
     if _copies(sample, copy=False):

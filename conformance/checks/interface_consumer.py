@@ -136,9 +136,15 @@ def holds_the_exporter(trial: Trial) -> str | None:
     return None
 
 
-@consumer("ai.data.buffer", "ai.import.values", on=("data-buffer", "data-read-only-buffer", "data-none"))
+@consumer(
+    "ai.data.buffer",
+    "ai.import.values",
+    on=("data-buffer", "data-read-only-buffer", "data-two-bytes", "data-none"),
+)
 def reads_data_from_a_buffer(trial: Trial) -> None:
-    values = replace(trial.case, readonly="read-only" in trial.scenario).values()
+    # A buffer of two items can be mistaken for the (pointer, read-only) pair.
+    case = Case("uint8", (2,)) if trial.scenario == "data-two-bytes" else trial.case
+    values = replace(case, readonly="read-only" in trial.scenario).values()
     specimen = trial.specimen(
         values, data="self" if trial.scenario == "data-none" else "buffer", at_start=True
     )

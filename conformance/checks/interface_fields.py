@@ -75,17 +75,21 @@ def value_rules(prefix: str) -> tuple[str, ...]:
     )
 
 
-def offered(*rules: str, reads: bool = False, late: bool = False, **traits: Any) -> Callable[[Any], Any]:
+def offered(
+    *rules: str, reads: bool = False, late: bool = False, after: tuple[str, ...] = (), **traits: Any
+) -> Callable[[Any], Any]:
     """Declares a check of an `Offer` under each of `rules`.
 
     reads: it follows the pointer, on the stream that the dict names. late: it needs the values to be right.
+    after: further rules that must not have failed, with {} for the prefix.
     """
 
     def declare(check: Callable[[Offer], str | None]) -> Any:
         for rule in rules:
             prefix = rule.partition(".")[0]
-            after = ("cai.stream.values",) * (reads and prefix == "cai") + value_rules(prefix) * late
-            producer(rule, f"{prefix}.dict.required", after=after, **traits)(partial(_run, check, prefix))
+            earlier = tuple(name.format(prefix) for name in after) + value_rules(prefix) * late
+            earlier += ("cai.stream.values",) * (reads and prefix == "cai")
+            producer(rule, f"{prefix}.dict.required", after=earlier, **traits)(partial(_run, check, prefix))
         return check
 
     return declare
@@ -256,16 +260,14 @@ def values_are_right(offer: Offer) -> None:
     blame(offer.sample, offer.layout, "values")
 
 
-@offered("ai.descr.format", "cai.descr.format")
+@offered("ai.descr.format", "cai.descr.format", after=("{}.typestr.format",))
 def descr_is_well_formed(offer: Offer) -> None:
     if offer.keys.get("descr") is None:
         raise Irrelevant("no case has a descr")
     try:
         interface.parse_descr(offer.keys["descr"])
     except Malformed as error:
-        if error.observed != show(offer.keys["typestr"]):
-            raise Harmful(error.message, error.expected, error.observed) from None
-        raise Irrelevant("descr repeats a malformed typestr") from None
+        raise Harmful(error.message, error.expected, error.observed) from None
 
 
 @offered("ai.descr.size", "cai.descr.size")

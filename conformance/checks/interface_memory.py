@@ -19,7 +19,7 @@ from conformance.verdicts import Broken, Irrelevant, NotOffered, Unavailable
 STRUCT = "ai.struct.capsule"
 
 
-@offered("ai.data.read-only", "cai.data.read-only", late=True)
+@offered("ai.data.read-only", "cai.data.read-only", late=True, after=memory.EVERY_EXPORT)
 def read_only_is_marked(offer: Offer) -> None:
     memory.judge_read_only(offer.sample, offer.layout)
 

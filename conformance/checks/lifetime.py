@@ -45,16 +45,17 @@ class Source:
 
     def __init__(self, sample: Sample) -> None:
         self._sample = sample
-        values = sample.case.values() if sample.case else None
-        block = None if values is None else values.base
+        # Held until the exports exist, so that none of them can land in its memory by chance.
+        self._values = sample.case.values() if sample.case else None
+        block = None if self._values is None else self._values.base
         self._block = None if block is None else weakref.ref(block)
         self._range = (
             range(0) if block is None else range(address_of(block), address_of(block) + block.nbytes)
         )
-        self.obj: Any = sample.build(values)
+        self.obj: Any = sample.build(self._values)
 
     def drop(self) -> None:
-        self.obj = None
+        self.obj = self._values = None
         gc.collect()
 
     def reallocate(self) -> None:
@@ -75,6 +76,13 @@ class Source:
     def snapshot(self, layout: Layout, message: str) -> Array:
         if layout.size == 0:
             raise Irrelevant("an empty array has no memory")
+        try:
+            layout.read()
+        except Unreadable as error:
+            if layout.on_device:
+                require_gpu()
+            raise Irrelevant(f"the memory cannot be read to begin with: {error}") from None
+        self._values = None
         return self._read(layout, message)
 
     def confirm(self, layout: Layout, snapshot: Array, message: str) -> None:
@@ -96,8 +104,6 @@ class Source:
         try:
             return layout.read()
         except Unreadable as error:
-            if layout.on_device:
-                require_gpu()
             raise Harmful(message, "memory that is still allocated", str(error)) from None
 
 

@@ -13,6 +13,9 @@ from conformance.specimens.storage import require_gpu
 from conformance.verdicts import Broken, Harmful, Hazard, Irrelevant
 from interop import driver
 
+EVERY_EXPORT = ("dlpack.export.capsule", "ai.attribute.hasattr", "cai.attribute.hasattr")
+"""A check that consults the other protocols comes after these, so that it does not inherit their crashes."""
+
 
 def judge_read_only(sample: Sample, layout: Layout) -> None:
     """Read-only memory must be marked, and memory that is known to be writable should not be."""

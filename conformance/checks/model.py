@@ -16,7 +16,7 @@ class Scope(enum.Enum):
     FIRST = "the first case of each group that meets the prerequisites"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Check:
     """One side of a rule.
 

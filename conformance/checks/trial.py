@@ -67,6 +67,8 @@ _PLAIN_CANDIDATES = [
 class Choked(Hazard):
     """The consumer raised by accident rather than by design."""
 
+    blocks = True
+
 
 @dataclass(frozen=True)
 class Diet:
@@ -160,7 +162,8 @@ class Trial:
         observed = self.read(result)
         if expected.ndim == 0 and observed.shape == (1,) and same_values(expected.reshape(1), observed):
             raise Hazard("a 0-d array gains an axis", "shape ()", "shape (1,)")
-        if not same_values(expected, observed):
+        is_empty_list = isinstance(result, list) and expected.size == observed.size == 0  # it has no shape
+        if not is_empty_list and not same_values(expected, observed):
             raise Harmful(message, *contrast(expected, observed))
 
     def imports(self, case: Case | None = None, **options: Any) -> str | None:

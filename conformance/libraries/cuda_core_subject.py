@@ -33,13 +33,19 @@ def stream_for(obj: Any) -> int:
     return 1
 
 
+def parsed(view: Any) -> Any:
+    """The view validates these only when they are first read."""
+    _ = view.dtype, view.shape, view.strides
+    return view
+
+
 def from_dlpack(obj: Any) -> Any:
-    return StridedMemoryView.from_dlpack(obj, stream_ptr=stream_for(obj))
+    return parsed(StridedMemoryView.from_dlpack(obj, stream_ptr=stream_for(obj)))
 
 
 def from_cuda_array_interface(obj: Any) -> Any:
     current_device()
-    return StridedMemoryView.from_cuda_array_interface(obj, stream_ptr=1)
+    return parsed(StridedMemoryView.from_cuda_array_interface(obj, stream_ptr=1))
 
 
 def read(view: Any) -> Array:
@@ -62,7 +68,7 @@ SUBJECT = Subject(
     variants={"cuda": lambda values: from_dlpack(DLPackSpecimen(values, kind="cuda"))},
     consumers={
         "dlpack": from_dlpack,
-        "array-interface": lambda obj: StridedMemoryView.from_array_interface(obj),
+        "array-interface": lambda obj: parsed(StridedMemoryView.from_array_interface(obj)),
         "cuda-array-interface": from_cuda_array_interface,
         "cuda-stream": lambda obj: current_device().create_stream(obj),
     },

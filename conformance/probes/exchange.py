@@ -82,7 +82,12 @@ def allocate(obj: object, prototype: abi.DLTensor) -> tuple[int, int, list[str]]
     set_error = ctypes.CFUNCTYPE(None, pointer, text, text)(lambda _, kind, __: errors.append(show(kind)))
     allocator = ctypes.PYFUNCTYPE(ctypes.c_int, pointer, pointer, pointer, pointer)
     function = allocator(find_table(obj).managed_tensor_allocator)
-    result = function(ctypes.byref(prototype), ctypes.byref(out), None, set_error)
+    try:
+        result = function(ctypes.byref(prototype), ctypes.byref(out), None, set_error)
+    except Exception:
+        if not errors:
+            raise
+        result = -1
     return result, out.value, errors
 
 

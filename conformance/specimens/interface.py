@@ -23,6 +23,7 @@ class _DictSpecimen:
     """`keys` overrides entries of the dict. `calls` gains an item each time the dict is read."""
 
     def __init__(self, values: Array, kind: str, keys: Mapping[str, Any] | None) -> None:
+        self.values = values
         self.storage = Storage(values, kind)
         self.calls: list[dict[str, Any]] = []
         self._keys = dict(keys or {})
@@ -67,8 +68,10 @@ class ArrayInterfaceSpecimen(_DictSpecimen):
         first = self.storage.ptr - self.storage.base
         self._offset = ABSENT if at_start else first
         self._buffer: Any = self.storage.image.data
-        if at_start or not values.flags.writeable:
-            self._buffer = (bytearray if values.flags.writeable else bytes)(self._buffer[first * at_start :])
+        if at_start:
+            self._buffer = bytearray(self._buffer[first : self.storage.layout.bounds[1] - self.storage.base])
+        if not values.flags.writeable:
+            self._buffer = bytes(self._buffer)
         if isinstance(self, bytearray):
             self[:] = self._buffer
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import weakref
 from collections import defaultdict
 from dataclasses import replace
 
@@ -37,27 +38,23 @@ class Storage:
     `kind` is cpu, cuda, cuda_host or cuda_managed.
     """
 
-    _memory: driver.Memory | None = None
-
     def __init__(self, values: Array, kind: str = "cpu") -> None:
         self.values = values
         self.kind = kind
+        self._memory: driver.Memory | None = None
         span, first = span_of(values)
         self.image = np.full(1 << (len(span) + 2 * MARGIN + ALIGNMENT).bit_length(), FILLER, np.uint8)
         self.base = address_of(self.image)
         if kind != "cpu":
             require_gpu()
-            self._pool = _spare[kind, len(self.image)]
-            self._memory = self._pool.pop() if self._pool else driver.Memory(len(self.image), kind)
+            pool = _spare[kind, len(self.image)]
+            self._memory = pool.pop() if pool else driver.Memory(len(self.image), kind)
+            weakref.finalize(self, pool.append, self._memory)
             self.base = self._memory.ptr
         start = MARGIN + (address_of(values) - self.base - MARGIN - first) % ALIGNMENT
         self.image[start : start + len(span)] = span
         self.layout = replace(Layout.of(values), ptr=self.base + start + first, on_device=kind != "cpu")
         self._upload()
-
-    def __del__(self) -> None:
-        if self._memory:
-            self._pool.append(self._memory)
 
     @property
     def ptr(self) -> int:

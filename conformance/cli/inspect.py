@@ -54,7 +54,7 @@ def _spell(key: str, value: Any) -> str:
     if isinstance(value, list):
         items = [_spell(key, item) for item in value]
         return f"({', '.join(items)})" if items else "()"
-    return hex(value) if key in _ADDRESSES and type(value) is int else str(value)
+    return hex(value) if key in _ADDRESSES and type(value) is int else str(value) or "''"
 
 
 @cache

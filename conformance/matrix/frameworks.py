@@ -119,7 +119,9 @@ def aligned(values):  # Whether JAX shares depends on the address, so fix it.
 def download(array):
     if min(array.strides, default=0) >= 0:
         return array.copy_to_host()
-    compact = cuda.device_array(array.shape, array.dtype)
-    compact[:] = array  # In Numba, only a kernel can follow a negative stride.
-    return compact.copy_to_host()""",
+    # copy_to_host refuses a negative stride, so read this 1-d array forwards.
+    (step,), interface = array.strides, array.__cuda_array_interface__
+    start = interface['data'][0] + step * (array.size - 1)
+    forwards = {**interface, 'data': (start, False), 'strides': (-step,)}
+    return cuda.from_cuda_array_interface(forwards).copy_to_host()[::-1]""",
 }

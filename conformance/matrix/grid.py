@@ -14,8 +14,8 @@ def to_html(matrix: Matrix) -> str:
         tag("h1", "Can I hand this array over?"),
         tag(
             "p",
-            "Awkward arrays, handed from each framework to every other. A bar shows the worst fault of an "
-            "entry point, or else what it does most, and a mark for each case. Open one for the code.",
+            "Each bar is an entry point, with a mark for each awkward array. It names the worst fault, or "
+            "else the commonest outcome. Open one for its cases and their code.",
         ),
         tag(
             "ul", *(tag("li", _badge(name), f" {look.meaning}") for name, look in OUTCOMES.items()), id="key"

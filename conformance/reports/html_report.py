@@ -80,6 +80,7 @@ def _finding(group: Group, *, opened: bool) -> Element:
         else:
             fields.append((label, tag("pre", text, class_="snippet") if label == "reproduce" else text))
     summary = tag("summary", _badge(group.first.status), " ", tag("strong", group.title))
+    summary.append(tag("small", group.first.reason or group.first.message))
     finding = tag("details", summary, definitions(fields), class_="finding searchable")
     if opened:
         finding.set("open", "")

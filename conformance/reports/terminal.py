@@ -56,7 +56,8 @@ def print_fields(console: Console, fields: Iterable[tuple[str, str]], indent: in
 def print_outcome(console: Console, outcome: Outcome, *, verbose: bool = False) -> None:
     if verbose:
         _print_rules(console, outcome)
-    for group in outcome.groups():
+    # The worst last, where it is still on the screen when the run ends.
+    for group in sorted(outcome.groups(), key=lambda group: -STATUSES.index(group.first.status)):
         for shown in [Group([record], group.clause) for record in group.records] if verbose else [group]:
             _print_heading(console, shown.first.status, shown.title)
             print_fields(console, shown.fields())

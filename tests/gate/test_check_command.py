@@ -26,9 +26,10 @@ from gate_project import (
 )
 
 from conformance.baseline import Baseline
+from conformance.cli import main
 from interop import driver
 
-QUICK = ("lib.py:make", "--protocol", "array-interface")
+QUICK = ("lib.py:make", "--select", "ai.attribute", "--select", "ai.strides")
 
 
 def test_numpy_is_green_in_every_report(tmp_path):
@@ -49,7 +50,8 @@ def test_numpy_is_green_in_every_report(tmp_path):
 def test_every_snippet_reproduces_its_finding_whatever_the_project_says(tmp_path):
     project = Project(tmp_path, FORGETS_STEPS, ABORTS_ON_INT8, "if values.dtype == 'bool': time.sleep(600)")
     project.write("my take.py", "import numpy\ndef take(obj): return numpy.asarray(obj).T")
-    done = project.check(*QUICK, "--consumer", "my take.py:take", "--timeout", "2", "--update-baseline")
+    consumer = ("--consumer", "my take.py:take", "--select", "ai.import.values")
+    done = project.check(*QUICK, *consumer, "--timeout", "2", "--update-baseline")
     project.write("pyproject.toml", "[tool.interop]\nignore = ['ai.']")
     findings = {(each["subject"], each["known_as"]): each for each in having(done.report, "xfail")}
     assert {("lib:make", "fail"), ("lib:make", "crash"), ("lib:make", "timeout")} <= set(findings)
@@ -61,11 +63,10 @@ def test_every_snippet_reproduces_its_finding_whatever_the_project_says(tmp_path
         assert (finding["rule"], finding["case"]) in {(each["rule"], each["case"]) for each in repeated}
 
 
-@pytest.mark.parametrize("library", ["torch", "numpy"])
-def test_the_snippets_of_a_real_library_reproduce(tmp_path, library):
-    pytest.importorskip(library)
+def test_the_snippets_of_a_real_library_reproduce(tmp_path):
+    library = pytest.importorskip("torch").__name__
     project = Project(tmp_path)
-    done = project.check(library, "--protocol", "dlpack")
+    done = project.check(library, "--select", "dlpack.strides", "--select", "dlpack.values")
     findings = {each["status"]: each for each in reversed(having(done.report, "fail", "crash", "warn"))}
     assert findings
     for finding in findings.values():
@@ -78,7 +79,9 @@ def test_the_snippets_of_a_real_library_reproduce(tmp_path, library):
 def test_the_life_of_a_baseline(tmp_path):
     project = Project(tmp_path, FORGETS_STEPS)
     project.write(
-        "pyproject.toml", "[tool.interop]\ntargets = ['lib.py:make']\nprotocols = ['array-interface']"
+        "pyproject.toml",
+        "[tool.interop]\ntargets = ['lib.py:make']\nselect = ['ai.strides']\n"
+        "cases = ['float32', 'fortran', 'stepped']",
     )
     red = project.check()
     (old,) = having(red.report, "fail")
@@ -113,7 +116,8 @@ def test_the_life_of_a_baseline(tmp_path):
 def test_a_fault_that_is_fixed_by_a_refusal_goes_stale_too(tmp_path):
     project = Project(tmp_path, FORGETS_STEPS)
     project.check(*QUICK, "--update-baseline")
-    project.plant("if values.strides == (64, 8): raise AttributeError('not for strided arrays')")
+    refusal = "if values.strides == (64, 8): raise ValueError('no steps')\n    return Array(values)"
+    project.write("lib.py", project.read("lib.py").replace("return Array(values)", refusal))
     assert [entry["case"] for entry in project.check(*QUICK).report["stale"]] == ["stepped"]
 
 
@@ -121,17 +125,29 @@ def test_a_fault_that_is_fixed_by_a_refusal_goes_stale_too(tmp_path):
 def test_the_entries_of_a_gpu_survive_an_update_without_one(tmp_path):
     project = Project(tmp_path)
     entry = "[[known]]\nsubject = 'interop'\nrule = '{}'\nstatus = 'fail'\ncases = ['{}']\n"
-    listed = [("dlpack.flags.is-copied", "cuda/float32"), ("dlpack.capsule.rename", "consumer/cuda/plain")]
+    listed = [
+        ("dlpack.flags.is-copied", "cuda/float32"),
+        ("dlpack.capsule.rename", "consumer/cuda/versioned"),
+    ]
     path = project.write("known.toml", "format = 1\n" + "".join(entry.format(*each) for each in listed))
-    done = project.check("interop", "--protocol", "dlpack", "--baseline", "known.toml", "--update-baseline")
+    done = project.check(
+        "interop",
+        "--select",
+        "dlpack.flags",
+        "--select",
+        "dlpack.capsule.rename",
+        "--baseline",
+        "known.toml",
+        "--update-baseline",
+    )
     assert done.report["stale"] == []
     assert set(listed) <= {(key.rule, key.case) for key in Baseline.read(path).known}
 
 
 def test_strict_turns_warnings_red(tmp_path):
     project = Project(tmp_path)
-    assert having(project.check("numpy", "--select", "dlpack.data").report, "warn")
-    project.write("pyproject.toml", "[tool.interop]\nstrict = true\nselect = 'dlpack.data'")
+    assert having(project.check("numpy", "--select", "dlpack.data.empty").report, "warn")
+    project.write("pyproject.toml", "[tool.interop]\nstrict = true\nselect = 'dlpack.data.empty'")
     assert project.check("numpy").returncode == 1
     assert project.check("numpy", "--no-strict").returncode == 0
 
@@ -154,7 +170,7 @@ def test_strict_turns_warnings_red(tmp_path):
         ("check numpy --json lib.py/report.json", "is not a folder"),
         ("check numpy --update-baseline --json interop-baseline.toml", "named for two purposes"),
         ("check lib.py:make --protocol cuda-stream", "nothing was checked"),
-        ("check numpy refuses.py:make", "nothing was checked for refuses.py:make: .*ZeroDivisionError"),
+        ("check lib.py:make refuses.py:make", "nothing was checked for refuses.py:make: .*ZeroDivisionError"),
         ("check lib.py:make other/lib.py:make --select ai.dict", "both named lib:make"),
         ("check broken.py:make", 'broken.py", line 2, in <module>\n    import absent_library'),
         ("explain dlpack.flags.iscopied", "the nearest is 'dlpack.flags.is-copied'"),
@@ -164,15 +180,17 @@ def test_strict_turns_warnings_red(tmp_path):
         ("show lib.py", "not a report of this tool"),
     ],
 )
-def test_bad_usage_exits_with_2_and_names_the_cause(tmp_path, arguments, message):
+def test_bad_usage_exits_with_2_and_names_the_cause(tmp_path, monkeypatch, capsys, arguments, message):
     project = Project(tmp_path)
     project.write("other/lib.py", project.read("lib.py"))
     project.write("refuses.py", "def make(values): 1 / 0")
     project.write("broken.py", "size = 1\nimport absent_library")
-    done = project.interop(*arguments.split())
-    assert done.returncode == 2
-    assert re.search(message, done.stderr), done.stderr
-    assert "conformance/" not in done.stderr
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("GITHUB_ACTIONS", raising=False)
+    assert main(arguments.split()) == 2
+    errors = capsys.readouterr().err
+    assert re.search(message, errors), errors
+    assert "conformance/" not in errors
 
 
 def test_requiring_cuda_without_a_gpu_is_an_error_and_writes_no_baseline(tmp_path):

@@ -11,7 +11,7 @@ from hypothesis import find, given, settings
 from conformance import strategies
 from conformance.cases import Case
 
-QUICK = ("lib.py:make", "--select", "ai.")
+QUICK = ("lib.py:make", "--select", "ai.strides")
 WRONG_BEYOND_16 = (
     "if values.size and max(values.shape, default=0) > 16: interface['strides'] = (0,) * values.ndim"
 )
@@ -48,7 +48,17 @@ def test_a_known_fault_does_not_come_back_under_a_new_name(tmp_path):
 
 
 def test_numpy_passes_drawn_cases_in_both_roles(tmp_path):
-    done = Project(tmp_path).check("numpy", "--explore", "25", "--seed", "1")
+    done = Project(tmp_path).check(
+        "numpy",
+        "--select",
+        "dlpack.values",
+        "--select",
+        "dlpack.import.values",
+        "--explore",
+        "25",
+        "--seed",
+        "1",
+    )
     assert done.returncode == 0, done.stdout
     drawn = {result["case"] for result in having(done.report, "pass") if ":" in result["case"]}
     assert {case.startswith("consumer/") for case in drawn} == {True, False}

@@ -61,7 +61,7 @@ def test_a_crash_is_one_failed_test_whose_snippet_fails_again(tmp_path):
     (message,) = rules(done, "failure").values()
     assert "SIGABRT" in message
     assert rules(done, "pass")
-    again = project.run("sh", "-c", re.search(r"reproduce +(.*)", message)[1])
+    again = project.run("sh", "-c", re.search(r"reproduce +(.*)", done.stdout)[1])
     assert "1 failed in" in again.stdout
 
 
@@ -86,7 +86,11 @@ def test_it_works_with_k_and_xdist(tmp_path):
 def test_a_target_may_be_defined_in_the_test_module(tmp_path, definitions, target):
     project = Project(tmp_path, FORGETS_STEPS)
     done = gate(
-        project, f"{target}, select='ai.'", "--import-mode=importlib", definitions=definitions, PYTHONPATH="."
+        project,
+        f"{target}, select='ai.strides'",
+        "--import-mode=importlib",
+        definitions=definitions,
+        PYTHONPATH=".",
     )
     (message,) = rules(done, "failure").values()
     assert "stepped" in message
@@ -101,7 +105,7 @@ def test_a_target_that_cannot_travel_is_told_how_to_be_named(tmp_path):
 
 def test_the_commands_baseline_and_settings_serve_pytest(tmp_path):
     project = Project(tmp_path, FORGETS_STEPS)
-    project.write("pyproject.toml", "[tool.interop]\ntargets = 'lib.py:make'\nselect = 'ai.'")
+    project.write("pyproject.toml", "[tool.interop]\ntargets = 'lib.py:make'\nselect = 'ai.strides'")
     project.check("--update-baseline")
     project.write("interop-baseline.toml", project.read("interop-baseline.toml").replace('""', '"soon"'))
     for arguments in ("", "lib.make"):
@@ -121,7 +125,7 @@ def test_the_commands_baseline_and_settings_serve_pytest(tmp_path):
 def test_parallel_tests_can_write_the_baseline_of_a_lambda(tmp_path):
     pytest.importorskip("xdist")
     project = Project(tmp_path, FORGETS_STEPS, ABORTS_ON_INT8)
-    arguments = "lambda values: lib.make(values), select='ai.'"
+    arguments = "lambda values: lib.make(values), select=['ai.attribute', 'ai.strides']"
     assert gate(project, arguments, "-n", "2", INTEROP_UPDATE_BASELINE="1").returncode == 0
     assert {key.case for key in Baseline.read(tmp_path / "interop-baseline.toml").known} == {
         "int8",

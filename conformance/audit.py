@@ -83,7 +83,9 @@ class Audit:
         """The results of all the rules, or of `rules`, before the baseline has a say."""
 
         def run_party(party: _Party) -> list[Result]:
-            return party.session.run(rules, on_progress=progress and partial(progress, party.label))
+            return party.session.run(
+                rules, on_progress=progress and partial(progress, f"checking {party.label}")
+            )
 
         return self._gather(run_party)
 

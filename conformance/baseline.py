@@ -48,6 +48,8 @@ class Baseline:
 
     @classmethod
     def parse(cls, file: TomlFile) -> Baseline:
+        if not file.text.strip():
+            return cls(file.path)
         _check_format(file)
         file.refuse_unknown_keys((), ("format", "known"))
         entries = file.data.get("known", [])

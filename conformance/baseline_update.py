@@ -58,7 +58,8 @@ def update_baseline(path: Path, results: Sequence[Result]) -> Baseline:
 
 
 def _update(path: Path, results: Sequence[Result]) -> Baseline:
-    file = TomlFile.read(path) if path.exists() else TomlFile(path, _NEW_FILE, tomllib.loads(_NEW_FILE))
+    stored = TomlFile.read(path) if path.exists() else TomlFile(path, "", {})
+    file = stored if stored.text.strip() else TomlFile(path, _NEW_FILE, tomllib.loads(_NEW_FILE))
     old = Baseline.parse(file)
     head, entries, tail = _split(file)
 
@@ -71,7 +72,7 @@ def _update(path: Path, results: Sequence[Result]) -> Baseline:
 
     text = "\n\n".join(filter(None, [head, *(entry.as_string() for entry in entries), *notes, tail])) + "\n"
     new = Baseline.parse(TomlFile(path, text, tomllib.loads(text)))
-    if text != file.text or not path.exists():
+    if text != stored.text:
         uses_crlf = path.exists() and b"\r\n" in path.read_bytes()
         write_atomically(path, text.replace("\n", "\r\n") if uses_crlf else text)
     return new

@@ -38,7 +38,7 @@ def progress_bars() -> Iterator[Callable[[str, int, int], None]]:
             if label not in tasks:
                 tasks[label] = bars.add_task(one_line(label), total=total)
                 if not animated:
-                    print_line(console, f"running {one_line(label)} ...")
+                    print_line(console, f"{one_line(label)} ...")
         bars.update(tasks[label], completed=done, total=total)
 
     if animated:

@@ -54,7 +54,7 @@ def survey(
         done: list[None] = []
 
         def run_pair(worker: Worker, pair: list[HandOff]) -> list[Trial]:
-            progress("hand-offs", len(done), sum(map(len, pairs)))
+            progress("handing arrays over", len(done), sum(map(len, pairs)))
             trials = [_try(worker, hand_off, timeout or DEFAULT_TIMEOUT) for hand_off in pair]
             done.extend([None] * len(trials))
             return trials

@@ -127,12 +127,13 @@ def _summary(outcome: Outcome) -> Table:
 
 def _print_skips(console: Console, outcome: Outcome) -> None:
     """Say why whole rules did not run, so that a green gate is not taken for more than it is."""
-    reasons = Counter(
-        records[0].message
+    skipped = dict.fromkeys(
+        (rule, records[0].message)
         for subject in outcome.subjects
-        for records in outcome.by_rule(subject).values()
+        for rule, records in outcome.by_rule(subject).items()
         if overall_status(records) == "skipped"
     )
+    reasons = Counter(reason for _, reason in skipped)
     for reason, number in reasons.most_common(3):
         print_line(console, f"{counted(number, 'rule')} skipped: {one_line(reason)}", "dim")
     if len(reasons) > 3:

@@ -83,6 +83,13 @@ def test_a_new_baseline_is_sorted_and_lists_only_findings(tmp_path):
     assert path.read_bytes() == first
 
 
+def test_an_empty_file_is_an_empty_baseline(path):
+    path.write_text("")
+    assert Baseline.read(path).known == {}
+    update_baseline(path, [])
+    assert tomllib.loads(path.read_text()) == {"format": 1}
+
+
 def test_comments_move_with_their_entries(path):
     update_baseline(path, [result(COPIED, "a", "fail")])
     text = path.read_text(encoding="utf-8")

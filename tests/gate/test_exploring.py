@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pytest
 from gate_project import FORGETS_STEPS, Project, having
-from hypothesis import find, given, settings
+from hypothesis import Phase, find, given, settings
 
 from conformance import strategies
 from conformance.cases import Case
@@ -96,4 +96,6 @@ def test_a_drawn_case_has_the_layout_that_its_name_spells(case):
     ],
 )
 def test_the_strategies_reach_each_kind_of_array(kind):
-    assert kind(find(strategies.arrays(), kind, settings=settings(max_examples=2000, phases=["generate"])))
+    assert kind(
+        find(strategies.arrays(), kind, settings=settings(max_examples=2000, phases=[Phase.generate]))
+    )

@@ -19,16 +19,19 @@ from conformance.checks import CHECKS
 from conformance.checks.model import Role
 from conformance.checks.sample import Sample
 from conformance.checks.trial import Trial
+from conformance.probes.memory import LEGACY_STREAM
 from conformance.registry import RULES
 from conformance.results import Status
 from conformance.subject import Subject
 from conformance.targets import Loaded, Target
 from conformance.verdicts import Outcome, Unavailable, Verdict, show_error, without_addresses
+from conformance.worker_process import can_fork
 from interop import driver
 
 STREAM_CASE = "stream"
 UNFINISHED = "the check could not finish"
 
+_GATE_RETRIES = 2
 _loaded: list[Loaded] = []
 
 
@@ -77,14 +80,22 @@ def make_once(site: Site) -> Verdict:
 def run_check(rule_id: str, role: Role, site: Site) -> Verdict:
     rule, check = RULES[rule_id], CHECKS[rule_id, role]
 
-    def run() -> str | None:
+    def run_once() -> str | None:
         if role == "producer":
             return check.run(_sample(site))
         return check.run(Trial(_loaded[0].subject, rule.protocol, site.group, site.label, site.case))
 
+    def run() -> str | None:
+        # Two streams may share a hardware queue, and so be ordered by chance. New ones will not.
+        for _ in range(_GATE_RETRIES):
+            with suppress(gate.Inconclusive):
+                return run_once()
+        return run_once()
+
     controls = gate.controls_raced()
     verdict = _attempt(run, "fail" if rule.level == "MUST" and not check.lenient else "warn")
-    return replace(verdict, gated=gate.controls_raced() > controls)
+    ruined = verdict.ruined or (verdict.status != "pass" and verdict.applies and _is_cuda_ruined())
+    return replace(verdict, gated=gate.controls_raced() > controls, ruined=ruined)
 
 
 def environment() -> dict[str, Any]:
@@ -102,6 +113,17 @@ def environment() -> dict[str, Any]:
         "versions": versions,
         "cuda": cuda,
     }
+
+
+def _is_cuda_ruined() -> bool:
+    """After an illegal access, every call in the context fails. Asking must not itself start CUDA."""
+    if can_fork() or not driver.available():
+        return False
+    try:
+        driver.is_idle(LEGACY_STREAM)
+    except RuntimeError:
+        return True
+    return False
 
 
 def _version_of(library: str) -> str | None:
@@ -137,7 +159,13 @@ def _attempt(action: Callable[[], str | None], broken: Status) -> Verdict:
                 without_addresses, (outcome.message, outcome.expected, outcome.observed)
             )
             verdict = Verdict(
-                outcome.status or broken, message, expected, observed, outcome.applies, outcome.blocks
+                outcome.status or broken,
+                message,
+                expected,
+                observed,
+                outcome.applies,
+                outcome.blocks,
+                ruined=outcome.ruins,
             )
         except Exception as error:
             verdict = Verdict("skipped", without_addresses(f"{UNFINISHED}: {show_error(error)}"))

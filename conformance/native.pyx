@@ -41,6 +41,8 @@ cdef extern from "<stdlib.h>":
     void _Exit(int status) nogil
 
 ctypedef void (*Deleter)(void*) noexcept nogil
+ctypedef int (*ObjectSlot)(void*, void*) noexcept
+ctypedef int (*StreamSlot)(int32_t, int32_t, void*) noexcept
 
 
 # Capsules
@@ -210,13 +212,13 @@ cdef object take_error():
 
 def call_slot(uintptr_t function, uintptr_t source, uintptr_t out):
     """Calls `int function(source, out)`. Returns its result and the exception that it set, if any."""
-    cdef int result = (<int (*)(void*, void*) noexcept>function)(<void*>source, <void*>out)
+    cdef int result = (<ObjectSlot>function)(<void*>source, <void*>out)
     error = take_error()
     return result, error
 
 
 def call_stream_slot(uintptr_t function, int32_t device_type, int32_t device_id, uintptr_t out):
-    cdef int result = (<int (*)(int32_t, int32_t, void*) noexcept>function)(device_type, device_id, <void*>out)
+    cdef int result = (<StreamSlot>function)(device_type, device_id, <void*>out)
     error = take_error()
     return result, error
 

@@ -111,6 +111,11 @@ class Session:
         for run in self._runs:
             run.worker.close()
 
+    def abandon(self) -> None:
+        """Closes for good, also from another thread: a run in progress raises RuntimeError."""
+        for run in self._runs:
+            run.worker.abandon()
+
     @property
     def names(self) -> list[str]:
         """The name of each subject. A `Subject` knows its own, so this loads the user's code."""
@@ -179,8 +184,7 @@ class Session:
                 return [future.result() for future in futures]
             except BaseException:
                 # Or else Ctrl-C would wait here for every other subject to finish.
-                for run in self._runs:
-                    run.worker.abandon()
+                self.abandon()
                 raise
 
 
@@ -189,6 +193,7 @@ class _SubjectRun:
         self.target = target
         self.options = options
         self.worker = Worker(partial(execution.load, target, not options.cases), WORKER_ENVIRONMENT)
+        self._schedule: Schedule | None = None
 
     @cached_property
     def _default_plan(self) -> Plan:
@@ -197,7 +202,7 @@ class _SubjectRun:
     @property
     def schedule(self) -> Schedule:
         # Not a cached_property, which before Python 3.12 would let only one subject load at a time.
-        if "_schedule" not in vars(self):
+        if self._schedule is None:
             self._schedule = Schedule(self.worker, self._ask(execution.outline), self.options.timeout)
         return self._schedule
 
@@ -207,7 +212,7 @@ class _SubjectRun:
 
     def plan(self, **overrides: Any) -> Plan:
         options = self.options
-        settings = {
+        settings: dict[str, Any] = {
             "edition": options.edition or EDITION,
             "only": options.cases,
             "extra": options.extra_cases,

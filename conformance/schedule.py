@@ -34,6 +34,7 @@ class Schedule:
         self.outline = outline
         self.timeout = timeout
         self.gates_worked = 0
+        self._is_tainted = False
         self._verdicts: dict[tuple[Check, Site], Verdict] = {}
         self._representatives: dict[tuple[Check, Site], Site | None] = {}
         self._made: dict[Site, Verdict] = {}
@@ -55,7 +56,9 @@ class Schedule:
                 yield site, self._verdict(check, site, plan)
                 return
             obstacles.append((site, obstacle))
-        yield from sorted(obstacles, key=lambda pair: not pair[1].applies)[:1]
+        # What stopped the most cases is the reason that the check did not run.
+        votes = Counter(obstacle.message for _, obstacle in obstacles)
+        yield max(obstacles, key=lambda pair: votes[pair[1].message])
 
     def _verdict(self, check: Check, site: Site, plan: Plan) -> Verdict:
         if (check, site) not in self._verdicts:
@@ -122,6 +125,8 @@ class Schedule:
         leads = [self._made[leader].status for leader in leaders if leader in self._made]
         if len(leads) == 2 and all(status in _DEATHS for status in leads):
             return _not_run("not tried: making the two plainest cases crashed or hung")
+        if sum(verdict.status == "timeout" for verdict in self._made.values()) >= _TIMEOUTS_PER_CHECK:
+            return _not_run(f"not tried: making a case has hung {_TIMEOUTS_PER_CHECK} times")
         verdict = self._call(execution.make_once, site)
         if verdict.status in _DEATHS:
             verdict = replace(verdict, message=f"{verdict.message} while making the case")
@@ -135,8 +140,8 @@ class Schedule:
         self.gates_worked += verdict.gated
         if check.at_exit and verdict.status == "pass":
             verdict = self._shut_down()
-        elif check.taints and verdict.status in FINDINGS:
-            self.worker.restart()
+        elif check.taints and verdict.status in ("fail", "warn"):
+            self._is_tainted = True
         self._timeouts[check] += verdict.status == "timeout"
         if verdict.status in _DEATHS and check.lenient:
             return replace(verdict, status="warn", blocks=True)
@@ -144,13 +149,20 @@ class Schedule:
         return verdict
 
     def _call(self, function: Callable[..., Verdict], *arguments: object) -> Verdict:
+        """A restart is dear once CUDA is up, so a tainted process serves until it reports a failure."""
         try:
-            return self.worker.call(function, *arguments, timeout=self.timeout)
+            verdict = self.worker.call(function, *arguments, timeout=self.timeout)
         except (Crashed, TimedOut) as death:
-            return _obituary(death)
+            verdict = _obituary(death)
+        is_suspect = self._is_tainted and (verdict.status in FAILURES or verdict.ruined)
+        if is_suspect or verdict.ruined:
+            self.worker.restart()
+            self._is_tainted = False
+        return self._call(function, *arguments) if is_suspect else verdict
 
     def _shut_down(self) -> Verdict:
         ending: Crashed | TimedOut
+        self._is_tainted = False
         try:
             ending = self.worker.shut_down(min(self.timeout, _EXIT_TIMEOUT))
         except TimedOut as hang:

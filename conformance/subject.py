@@ -61,8 +61,9 @@ class Subject:
                 raise UsageError(f"Subject {self.name!r}: {where} must be callable, not {function!r}")
         for protocol in self.consumers:
             if protocol not in PROTOCOLS:
+                choices = ", ".join(PROTOCOLS)
                 raise UsageError(
-                    f"Subject {self.name!r}: unknown protocol {protocol!r}; choose from {', '.join(PROTOCOLS)}"
+                    f"Subject {self.name!r}: unknown protocol {protocol!r}; choose from {choices}"
                 )
 
 

@@ -16,6 +16,7 @@ class Verdict:
     applies: false leaves it out of the report.
     blocks: it stems from a failure, so the rules that depend on it must not run either.
     gated: a stream gate worked.
+    ruined: CUDA can no longer be used in that process.
     """
 
     status: Status
@@ -25,6 +26,7 @@ class Verdict:
     applies: bool = True
     blocks: bool = False
     gated: bool = False
+    ruined: bool = False
 
 
 class Outcome(Exception):
@@ -33,6 +35,7 @@ class Outcome(Exception):
     status: ClassVar[Status | None] = None
     applies: ClassVar[bool] = True
     blocks: ClassVar[bool] = False
+    ruins: ClassVar[bool] = False
 
     def __init__(self, message: str, expected: str = "", observed: str = "") -> None:
         super().__init__(message)

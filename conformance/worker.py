@@ -43,7 +43,6 @@ _DEFAULT_ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",
     "JE_ARROW_MALLOC_CONF": "background_thread:false",
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
-    "CUDA_DEVICE_MAX_CONNECTIONS": "32",  # streams that share a hardware queue cannot race
 }
 
 

@@ -169,7 +169,7 @@ def _mismatches(first: Array, second: Array) -> Array:
         if not set(first.dtype.names) <= set(second.dtype.names):
             return np.ones(first.shape, bool)
         fields = [_mismatches(first[name], second[name]) for name in first.dtype.names]
-        return np.array([f.any(axis=tuple(range(first.ndim, f.ndim))) for f in fields]).any(axis=0)  # type: ignore[no-any-return]
+        return np.asarray(np.any([f.any(axis=tuple(range(first.ndim, f.ndim))) for f in fields], axis=0))
     if np.void in (first.dtype.type, second.dtype.type):
         if first.itemsize != second.itemsize:
             return np.ones(first.shape, bool)

@@ -13,10 +13,10 @@ from conformance.checks.order import (
     carries_stream,
     current_stream,
     judge_import,
+    keep_capture,
     new_stream,
     ordered,
     staged,
-    survives_capture,
 )
 from conformance.checks.trial import Trial
 from conformance.gate import Order, Reading
@@ -59,14 +59,10 @@ def stream_outlives_the_array(offer: Offer) -> None:
     require_gpu()
     stream, handle = new_stream(sample.subject)
     obj = sample.build(stream=stream)
-    with suppress(TypeError):
-        watcher = weakref.ref(stream)
-        del stream
-        gc.collect()
-        if watcher() is not None:
-            return
-    stream = None
-    if interface.layout(obj, interface.CUDA).stream != handle:
+    watchers = [weakref.ref(stream)] if type(stream).__weakrefoffset__ else []
+    del stream
+    gc.collect()
+    if any(watcher() for watcher in watchers) or interface.layout(obj, interface.CUDA).stream != handle:
         return
     # The wrapper is gone, but something else may own the stream. The driver reuses a freed handle first.
     message = "the exported stream is destroyed while the array is alive"
@@ -116,9 +112,6 @@ def import_keeps_a_capture_valid(trial: Trial) -> None:
         specimen = trial.specimen(stream=current)
         with suppress(Refused):
             trial.take(specimen)
-        if not survives_capture(current or LEGACY_STREAM, lambda: trial.take(specimen)):
-            raise Broken(
-                "an import voids a capture on the current stream",
-                "a valid capture, or a refusal",
-                "a void one",
-            )
+        keep_capture(
+            current or LEGACY_STREAM, lambda: trial.take(specimen), "an import on the current stream"
+        )

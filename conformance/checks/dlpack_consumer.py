@@ -109,6 +109,8 @@ def refuses_unknown_types(trial: Trial) -> str:
 @consumer("dlpack.import.malformed", IMPORTS, on=_MALFORMED, lenient=True, taints=True)
 def refuses_malformed_tensors(trial: Trial) -> str:
     what, fields = _MALFORMED[trial.scenario]
+    if trial.group and replace(trial, group="").has_diet():
+        raise Irrelevant("host memory has shown it already")
     return trial.must_refuse(trial.specimen(fields=fields), what)
 
 
@@ -243,14 +245,13 @@ def passes_no_stream_for_the_host(trial: Trial) -> None:
         raise Broken("the consumer passes a stream for memory on the CPU", "None", show(stream))
 
 
-def require_versioned(trial: Trial) -> tuple[int, int]:
+def require_versioned(trial: Trial) -> tuple[int, ...]:
     """The newest version that the consumer asks for."""
     specimen = trial.specimen()
     trial.take(specimen)
     if not any(export.versioned for export in specimen.exports):
         raise NotOffered("the consumer asks only for legacy capsules")
-    newest: tuple[int, int] = max(tuple(call.get("max_version") or (0, 0)) for call in specimen.calls)
-    return newest
+    return max(tuple(call.get("max_version") or (0, 0)) for call in specimen.calls)
 
 
 def _device_of(result: Any) -> tuple[int, ...] | None:

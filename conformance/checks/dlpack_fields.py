@@ -223,7 +223,7 @@ def data_is_aligned(sample: Sample) -> str | None:
     if sample.case and not sample.case.offset and any((t.data + t.byte_offset) % element for t in tensors):
         raise Hazard("aligned values are exported misaligned", f"a multiple of {element}", "an odd address")
     if any(tensor.data % ALIGNMENT for tensor in tensors):
-        return f"data is not always {ALIGNMENT}-byte aligned; the header asks for it, but tells consumers not to rely on it"
+        return f"data is not always {ALIGNMENT}-byte aligned, which the header asks for and waives"
     return None
 
 

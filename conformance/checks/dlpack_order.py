@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import ctypes
 import gc
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from conformance import gate
@@ -19,9 +21,9 @@ from conformance.checks.order import (
     Stage,
     current_stream,
     judge_import,
+    keep_capture,
     ordered,
     staged,
-    survives_capture,
 )
 from conformance.checks.sample import Declined, Sample
 from conformance.checks.trial import Choked, Trial
@@ -91,13 +93,15 @@ def minus_one_orders_nothing(sample: Sample) -> None:
             "stream=-1 raises, though handles are taken", "a capsule", show_error(declined.error)
         ) from None
     with staged(sample) as stage:
-        # A producer that mistakes -1 for None holds up the legacy stream, so that one is watched first.
+
+        def watch(reader: int | None) -> Order:
+            return _confirmed_order(stage, lambda: _reading(sample.export(stage.obj, stream=-1), reader))
+
+        # A producer that mistakes -1 for None holds up the legacy stream, so watch that one if possible.
         try:
-            order = _slowest_order(
-                stage, lambda: _reading(sample.export(stage.obj, stream=-1), LEGACY_STREAM)
-            )
+            order = watch(None if stage.stream == LEGACY_STREAM else LEGACY_STREAM)
         except gate.Inconclusive:
-            order = _slowest_order(stage, lambda: _reading(sample.export(stage.obj, stream=-1), None))
+            order = watch(None)
     if order is not Order.RACING:
         raise Broken("stream=-1 synchronizes", "no waiting of any kind", order.value)
 
@@ -119,19 +123,16 @@ def export_to_the_host_waits(sample: Sample) -> str:
             layout = sample.export(stage.obj, dl_device=(abi.CPU, 0)).layout()
             return read_host(layout.ptr, layout.dtype.itemsize)
 
-        return ordered(stage.judge(hand_over), "an export to the CPU does not wait for pending work")
+        return stage.expect_order(hand_over, "an export to the CPU does not wait for pending work")
 
 
 @producer("dlpack.stream.capture", STRUCT, ORDER, once=True, lenient=True, taints=True)
 def export_keeps_a_capture_valid(sample: Sample) -> None:
     with staged(sample) as stage:
         for label, stream in (("the capturing stream", stage.stream), ("-1", -1), ("the legacy stream", 1)):
-            if not survives_capture(stage.stream, lambda: sample.export(stage.obj, stream=stream)):  # noqa: B023
-                raise Broken(
-                    f"an export for {label} voids a graph capture",
-                    "a valid capture, or a refusal",
-                    "a void one",
-                )
+            keep_capture(
+                stage.stream, partial(sample.export, stage.obj, stream=stream), f"an export for {label}"
+            )
 
 
 @producer("dlpack.lifetime.pending-read", STRUCT, ORDER, DESTRUCTOR, once=True, lenient=True)
@@ -166,7 +167,7 @@ def table_names_the_stream_and_does_not_wait(sample: Sample) -> None:
             dlpack.release(tensor)
             return _reading(tensor, stream)
 
-        if _slowest_order(stage, lambda: hand_over(None)) is Order.BLOCKING:
+        if _confirmed_order(stage, lambda: hand_over(None)) is Order.BLOCKING:
             raise Broken("an export through the table blocks the host", "no waiting", Order.BLOCKING.value)
         # A library whose arrays carry their own streams has no current one to name.
         if sample.subject.use_stream and not stage.is_carried:
@@ -218,12 +219,9 @@ def import_keeps_a_capture_valid(trial: Trial) -> None:
     with current_stream(trial.subject) as current:
         specimen = trial.specimen(stream=current)
         trial.take(specimen)
-        if not survives_capture(current or LEGACY_STREAM, lambda: trial.take(specimen)):
-            raise Broken(
-                "an import voids a capture on the current stream",
-                "a valid capture, or a refusal",
-                "a void one",
-            )
+        keep_capture(
+            current or LEGACY_STREAM, partial(trial.take, specimen), "an import on the current stream"
+        )
 
 
 def _require_device(sample: Sample) -> None:
@@ -243,10 +241,12 @@ def _reading(tensor: dlpack.Tensor, stream: int | None) -> Reading:
 
 def _judge_export(sample: Sample, reader: int, message: str, **keywords: Any) -> str:
     with staged(sample) as stage:
-        return ordered(stage.judge(lambda: _reading(sample.export(stage.obj, **keywords), reader)), message)
+        if stage.stream == reader:
+            raise gate.Inconclusive("the producer works on that very stream; give the Subject `use_stream`")
+        return stage.expect_order(lambda: _reading(sample.export(stage.obj, **keywords), reader), message)
 
 
-def _slowest_order(stage: Stage, hand_over: Any) -> Order:
+def _confirmed_order(stage: Stage, hand_over: Callable[[], Reading]) -> Order:
     """Where waiting is the fault, a busy machine must not pass for it: it is confirmed with more patience."""
     order = stage.judge(hand_over)
     return order if order is Order.RACING else stage.judge(hand_over, 4 * gate.PATIENCE)

@@ -127,7 +127,7 @@ for _prefix in ATTRIBUTES:
     )
 
 
-@offered("ai.version.int", "cai.version.int")
+@offered("ai.version.int", "cai.version.int", once=True)
 def version_is_current(offer: Offer) -> None:
     version = offer.keys["version"]
     if not _is_int(version) or version < 0 or (version > _NEWEST and offer.prefix == "cai"):

@@ -32,9 +32,9 @@ def judge_read_only(sample: Sample, layout: Layout) -> None:
         raise Broken(
             "read-only memory is exported as writable", f"read-only, as {opinions[True]} says", "writable"
         )
-    elif not layout.readonly and source is not None:
-        # A wrapper that holds the NumPy array can see its flag. Others may have no such notion at all.
-        finding = Broken if _holds(sample.obj, source) else Hazard
+    elif not layout.readonly and (_holds_read_only(sample.obj, layout) or source is not None):
+        # A wrapper that holds a NumPy array can see its flag. Others may have no such notion at all.
+        finding = Broken if _holds_read_only(sample.obj, layout) else Hazard
         raise finding(
             "read-only memory is exported as writable", "read-only, as the wrapped array is", "writable"
         )
@@ -83,9 +83,8 @@ def _same_memory(sample: Sample, layout: Layout) -> list[tuple[str, Layout]]:
     return [(protocol, other) for protocol, other in probes.layouts(sample.obj) if other.overlaps(layout)]
 
 
-def _holds(obj: object, array: np.ndarray) -> bool:
+def _holds_read_only(obj: object, layout: Layout) -> bool:
     near = [obj, *gc.get_referents(obj)]
     near += gc.get_referents(*(item for item in near if isinstance(item, dict)))
-    return any(
-        isinstance(x, np.ndarray) and not x.flags.writeable and np.may_share_memory(x, array) for x in near
-    )
+    held = [Layout.of(item) for item in near if isinstance(item, np.ndarray)]
+    return any(array.readonly and array.overlaps(layout) for array in held)

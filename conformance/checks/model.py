@@ -24,7 +24,7 @@ class Check:
     needs: rules that must have passed, or only warned, on the same case.
     after: rules that must not have failed there; they may have been refused or not applied.
     lenient: no spec binds the subject here, so even a crash is a warning.
-    taints: a finding may have corrupted the process, so the next check gets a new one.
+    taints: a finding may have corrupted the process, so no later finding from it is trusted.
     at_exit: the check only arms a call, and the verdict is how the process then shuts down.
     """
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,24 +18,37 @@ from conformance.probes import Layout, dlpack, exchange, interface, stream
 from conformance.probes.memory import LEGACY_STREAM, memory_kind, read_host
 from conformance.specimens.storage import require_gpu
 from conformance.subject import Subject, names_keyword
-from conformance.verdicts import Broken, Irrelevant, Outcome, Unavailable, show_error
+from conformance.verdicts import Broken, Hazard, Irrelevant, Outcome, Unavailable, show_error
 from interop import driver
 
 NOTES = {Order.ORDERED: "ordered on the device", Order.BLOCKING: "ordered, by blocking the host"}
 
 
+class VoidedCapture(Broken):
+    """The CUDA runtime keeps the error, and gives it to whichever library calls next."""
+
+    ruins = True
+
+
 @dataclass(frozen=True)
 class Stage:
-    """An array, and the stream on which its library takes pending work on it to be."""
+    """An array, and the stream on which its library takes pending work on it to be.
+
+    is_carried: the array has a stream of its own. is_guess: all that names the stream is a NULL.
+    """
 
     obj: Any
     layout: Layout
     stream: int
     build: Callable[..., Any]
     is_carried: bool
+    is_guess: bool
 
     def judge(self, hand_over: Callable[[], Reading | bytes], patience: float = gate.PATIENCE) -> Order:
         return gate.judge(self.stream, self.layout.ptr, self.layout.dtype.itemsize, hand_over, patience)
+
+    def expect_order(self, hand_over: Callable[[], Reading | bytes], message: str) -> str:
+        return ordered(self.judge(hand_over), message, Hazard if self.is_guess else Broken)
 
 
 def new_stream(subject: Subject) -> tuple[Any, int]:
@@ -85,13 +99,8 @@ def staged(sample: Sample) -> Iterator[Stage]:
         else:
             handle = stack.enter_context(current_stream(sample.subject)) or _declared_stream(sample.obj)
         obj = sample.build(**keywords)
-        yield Stage(
-            obj,
-            device_layout(obj),
-            handle,
-            lambda values=None: sample.build(values, **keywords),
-            bool(keywords),
-        )
+        build = partial(sample.build, **keywords)
+        yield Stage(obj, device_layout(obj), handle or LEGACY_STREAM, build, bool(keywords), not handle)
 
 
 def _declared_stream(obj: Any) -> int:
@@ -100,7 +109,7 @@ def _declared_stream(obj: Any) -> int:
         if handle := interface.layout(obj, interface.CUDA).stream:
             return handle
     with suppress(Exception):
-        return exchange.current_stream(obj, obj.__dlpack_device__()) or LEGACY_STREAM
+        return exchange.current_stream(obj, obj.__dlpack_device__())
     raise Unavailable(
         "the producer's stream is unknown; give the Subject `use_stream`, or `make` a stream keyword"
     )
@@ -118,7 +127,17 @@ def judge_import(trial: Trial, prepare: Callable[[Any], object] = id) -> Order:
         def hand_over() -> Reading | bytes:
             return reading_of(trial, trial.take(specimen), current, side.handle)
 
-        return gate.judge(producer.handle, specimen.storage.ptr, specimen.values.itemsize, hand_over)
+        def hand_over_on_the_stream_passed() -> Reading | bytes:
+            reading = hand_over()
+            passed = specimen.calls[-1].get("stream") if specimen.calls else None
+            if isinstance(reading, bytes) or passed == -1 or not specimen.calls:
+                return reading
+            return replace(reading, stream=passed or LEGACY_STREAM)
+
+        judge = partial(gate.judge, producer.handle, specimen.storage.ptr, specimen.values.itemsize)
+        order = judge(hand_over)
+        # With no current stream to go by, a race may be the fault of the result's own export.
+        return judge(hand_over_on_the_stream_passed) if order is Order.RACING and current is None else order
 
 
 def reading_of(trial: Trial, result: Any, current: int | None, side: int) -> Reading | bytes:
@@ -130,9 +149,9 @@ def reading_of(trial: Trial, result: Any, current: int | None, side: int) -> Rea
         return Reading(described.ptr, described.stream or current, result)
     if current is None:
         with suppress(Exception):
-            layout = dlpack.decode(dlpack.request(result, stream=side)).layout()
-            if layout.on_device:
-                return Reading(layout.ptr, side, layout)
+            exported = dlpack.decode(dlpack.request(result, stream=side)).layout()
+            if exported.on_device:
+                return Reading(exported.ptr, side, exported)
     layout = described or trial.layout_of(result)
     if layout and layout.on_device:
         return Reading(layout.ptr, current or LEGACY_STREAM, (result, layout))
@@ -141,15 +160,15 @@ def reading_of(trial: Trial, result: Any, current: int | None, side: int) -> Rea
     )
 
 
-def ordered(order: Order, message: str) -> str:
+def ordered(order: Order, message: str, finding: type[Outcome] = Broken) -> str:
     """The note of a pass; a race breaks the rule."""
     if order is Order.RACING:
-        raise Broken(message, "ordered: the reader sees the pending write", "racing: it reads stale data")
+        raise finding(message, "ordered: the reader sees the pending write", "racing: it reads stale data")
     return NOTES[order]
 
 
-def survives_capture(handle: int, action: Callable[[], object]) -> bool:
-    """Whether `action` leaves a graph capture on the stream valid. Declining to act counts as surviving."""
+def keep_capture(handle: int, action: Callable[[], object], what: str) -> None:
+    """`action` must leave a graph capture on the stream valid. Declining to act does."""
     if handle <= 2:
         raise Irrelevant("a default stream cannot be captured; give the Subject `use_stream`")
     driver.begin_capture(handle)
@@ -159,7 +178,8 @@ def survives_capture(handle: int, action: Callable[[], object]) -> bool:
     try:
         driver.end_capture(handle)
     except RuntimeError:
-        return False
+        raise VoidedCapture(
+            f"{what} voids a graph capture", "a valid capture, or a refusal", "a void one"
+        ) from None
     finally:
         del kept  # only now, since freeing memory would itself void the capture
-    return True

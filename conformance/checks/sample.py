@@ -63,9 +63,10 @@ class Sample:
             return None
         obj = self.obj
         try:
-            return np.asanyarray(self.subject.read(obj))
+            reading: Array = np.asanyarray(self.subject.read(obj))
         except Exception:
             return None
+        return reading
 
     @cached_property
     def truth(self) -> Array | None:
@@ -89,7 +90,7 @@ class Sample:
         capsules, errors = [], []
         for ask in (dlpack.request, lambda obj: obj.__dlpack__()):
             try:
-                capsules.append(ask(obj))  # type: ignore[no-untyped-call]
+                capsules.append(ask(obj))
             except Exception as error:
                 errors.append(show_error(error))
         if not capsules:

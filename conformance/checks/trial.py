@@ -78,7 +78,7 @@ class Diet:
     other_strides: bool
 
 
-_diets: dict[tuple[str, str], Diet] = {}
+_diets: dict[tuple[Subject, str, str], Diet] = {}
 
 
 @dataclass
@@ -91,16 +91,23 @@ class Trial:
 
     @property
     def kind(self) -> str:
-        """With no GPU, host memory stands in for the CUDA interface's, which still shows how a dict is read."""
+        """With no GPU, host memory stands in for CUDA's, which still shows how a dict is read."""
         if self.protocol == CUDA_ARRAY_INTERFACE:
             return "cuda" if driver.available() else "cpu"
         return self.group or "cpu"
 
     @property
     def diet(self) -> Diet:
-        if (self.protocol, self.group) not in _diets:
-            _diets[self.protocol, self.group] = self._find_diet()
-        return _diets[self.protocol, self.group]
+        key = (self.subject, self.protocol, self.group)
+        if key not in _diets:
+            _diets[key] = self._find_diet()
+        return _diets[key]
+
+    def has_diet(self) -> bool:
+        try:
+            return bool(self.diet)
+        except Outcome:
+            return False
 
     @property
     def case(self) -> Case:
@@ -221,10 +228,7 @@ class Trial:
         for diet in (Diet(case, other) for case in _PLAIN_CANDIDATES for other in (False, True)):
             specimen = self.specimen(diet=diet)
             try:
-                result = self.take(specimen)
-                if not specimen.calls and result is not specimen:
-                    with suppress(Outcome):
-                        self.read(result)  # a lazy consumer looks only now
+                self.take(specimen)
                 if specimen.calls:
                     return diet
             except (Refused, Choked) as refusal:

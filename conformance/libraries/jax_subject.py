@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import jax
+import jax.dlpack
 import numpy as np
 
 from conformance.cases import Array
@@ -27,7 +28,10 @@ SUBJECT = Subject(
     "jax",
     make=make,
     variants={"cuda": partial(make, platform="cuda")},
-    consumers={"dlpack": jax.numpy.from_dlpack, "cuda-array-interface": lambda obj: jax.numpy.asarray(obj)},
+    consumers={
+        "dlpack": getattr(jax.numpy, "from_dlpack", jax.dlpack.from_dlpack),
+        "cuda-array-interface": lambda obj: jax.numpy.asarray(obj),
+    },
     read=np.asarray,
     libraries=("jax", "jaxlib"),
 )

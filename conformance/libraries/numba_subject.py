@@ -19,7 +19,14 @@ def make(values: Array, stream: Any = 0) -> Any:
     if values.size == 0:
         return cuda.device_array(values.shape, values.dtype, stream=stream)
     span, first = span_of(values)
-    memory = cuda.to_device(span).gpu_data.view(first)
+    owner = cuda.to_device(span)
+    start = {
+        "version": 3,
+        "shape": (1,),
+        "typestr": "|u1",
+        "data": (owner.device_ctypes_pointer.value + first, False),
+    }
+    memory = cuda.from_cuda_array_interface(start, owner).gpu_data
     return cuda.devicearray.DeviceNDArray(values.shape, values.strides, values.dtype, stream, memory)
 
 

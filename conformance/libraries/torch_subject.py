@@ -34,7 +34,10 @@ def make(values: Array, device: str = "cpu") -> Any:
     lead = values.ctypes.data % 256 // values.itemsize
     span = np.concatenate([np.zeros(lead * values.itemsize, np.uint8), span_of(values)[0]])
     flat = torch.from_numpy(span).to(device, copy=True).view(dtype)
-    return flat.as_strided(values.shape, [step // values.itemsize for step in values.strides], lead)
+    steps = [step // values.itemsize for step in values.strides]
+    return flat.as_strided(
+        values.shape, steps, lead
+    ).detach()  # no longer a view, so the storage's only owner
 
 
 def read(tensor: Any) -> Any:

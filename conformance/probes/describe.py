@@ -65,7 +65,7 @@ def describe(obj: object) -> dict[str, dict[str, Any]]:
     for protocol, (attribute, describer) in sections.items():
         try:
             if hasattr(obj, attribute):
-                found[protocol] = _plain(describer(obj))  # type: ignore[no-untyped-call]
+                found[protocol] = _plain(describer(obj))
         except Outcome as outcome:
             found[protocol] = {"error": f"{outcome.message}: {outcome.observed}".removesuffix(": ")}
         except Exception as error:

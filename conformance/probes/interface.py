@@ -54,7 +54,7 @@ def parse_descr(descr: object) -> np.dtype[Any]:
         # NumPy pairs a typestr with its metadata, where there is any.
         kind = kind[0] if isinstance(kind, tuple) and kind else kind
         dtype = parse_descr(kind) if isinstance(kind, list) else parse_typestr(kind)
-        dtype = np.dtype((dtype, *repeat)) if repeat else dtype
+        dtype = np.dtype((dtype, repeat[0])) if repeat else dtype
         if name:
             fields[name] = (dtype, offset)
         offset += dtype.itemsize

@@ -41,7 +41,7 @@ class Export:
         return abi.VERSIONED_NAME if self.versioned else abi.LEGACY_NAME
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class DLPackSpecimen:
     """Exports a copy of `values`. `calls` holds the keywords of each `__dlpack__` call.
 
@@ -116,7 +116,7 @@ class DLPackSpecimen:
         cursor = storage.base if spoilable else block.address + ctypes.sizeof(struct)
         for key, items in arrays.items():
             fields[key] = 0 if items is None else cursor
-            (ctypes.c_int64 * len(items or ())).from_address(cursor)[:] = items or ()
+            (ctypes.c_int64 * len(items or ())).from_address(cursor)[:] = list(items or ())
             cursor += 8 * len(items or ())
         managed = struct.from_address(block.address)
         for key, value in fields.items():

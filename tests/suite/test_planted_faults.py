@@ -1,0 +1,78 @@
+"""Every rule is tripped by a subject that breaks it, and passed by one that does not."""
+
+from collections import defaultdict
+
+import pytest
+from suite.toy import sound
+from suite.toy.bench import FAULTS, Bench
+
+from conformance.checks import CHECKS
+from conformance.execution import UNFINISHED
+from conformance.registry import RULES
+from conformance.results import FAILURES
+
+REAL = pytest.param("real", marks=pytest.mark.gpu)
+GPU_FAULTS = [name for name, fault in FAULTS.items() if fault.needs_gpu]
+
+
+@pytest.fixture(scope="module")
+def bench():
+    with Bench() as worker:
+        yield worker
+
+
+def assert_found_alone(bench, name, gpu):
+    fault = FAULTS[name]
+    if "float4" in fault.case:
+        pytest.importorskip("ml_dtypes")
+    if not fault.needs_gpu:
+        scope = {"cases": [fault.case]} if fault.role == "producer" else {}
+    else:  # each gate takes a while, so only the rule's own family runs
+        scope = {"cases": [fault.case], "select": [fault.rule if "stream" in fault.rule else fault.rule[:3]]}
+    report = bench.check(name, gpu, **scope)
+    verdicts = {(result.rule, result.case): result for result in report.results}
+    assert verdicts[fault.rule, fault.case].status == fault.status, report.findings
+    assert not [result for result in report.findings if result.rule not in (fault.rule, *fault.also)]
+    assert not [result for result in report.results if UNFINISHED in result.message]
+
+
+def test_every_check_has_a_broken_subject():
+    assert {(fault.rule, fault.role) for fault in FAULTS.values()} == set(CHECKS)
+    assert {rule for rule, _ in CHECKS} == set(RULES)
+
+
+@pytest.mark.parametrize("name", [name for name in FAULTS if name not in GPU_FAULTS])
+def test_a_fault_is_found_by_its_rule_alone(bench, name):
+    assert_found_alone(bench, name, "none")
+
+
+@pytest.mark.parametrize("gpu", ["simulated", REAL])
+@pytest.mark.parametrize("name", GPU_FAULTS)
+def test_a_gpu_fault_is_found_by_its_rule_alone(bench, name, gpu):
+    assert_found_alone(bench, name, gpu)
+
+
+@pytest.mark.parametrize("gpu", ["simulated", REAL])
+def test_every_check_is_passed_by_a_sound_subject(bench, gpu):
+    pytest.importorskip("ml_dtypes")
+    reports = [bench.check(name, gpu) for name in sound.CLEAN]
+    assert not [finding for report in reports for finding in report.findings]
+    reports.append(bench.check("imports-to-the-host", gpu, select=["dlpack.dl-device.stream"]))
+    results = [result for report in reports for result in report.results]
+    assert not [result for result in results if UNFINISHED in result.message]
+    passed = defaultdict(set)
+    for result in results:
+        passed[result.status].add(
+            (result.rule, "consumer" if result.case.startswith("consumer/") else "producer")
+        )
+    assert set(CHECKS) - passed["pass"] == set()
+    assert reports[0].environment["gates_worked"] > 0
+
+
+@pytest.mark.parametrize("name", sound.UNUSUAL)
+def test_a_sound_but_unusual_subject_does_not_fail(bench, name):
+    report = bench.check(name, "none")
+    assert not [
+        result for result in report.results if result.status in FAILURES or UNFINISHED in result.message
+    ]
+    assert report.exit_code() == 0

@@ -1,0 +1,46 @@
+"""Runs the suite on toy subjects, all in forks of one warm interpreter."""
+
+from importlib import import_module
+from unittest import mock
+
+from suite.toy import simulated_gpu, sound
+from suite.toy.faults import FAULTS
+
+from conformance import execution, runner
+from conformance.targets import Loaded
+from conformance.worker import Worker
+
+for module in ("dlpack_producers", "interface_producers", "consumers"):
+    import_module(f"suite.toy.{module}")
+
+SUBJECTS = {name: fault.subject for name, fault in FAULTS.items()} | sound.CLEAN | sound.UNUSUAL
+GPUS = {"none": simulated_gpu.unplug, "simulated": simulated_gpu.install, "real": lambda: None}
+
+
+def warm_up():
+    execution.load(runner.resolve("numpy"))
+    execution._loaded.clear()
+
+
+def call_as(name, gpu, function, *arguments):
+    if not execution._loaded:
+        GPUS[gpu]()
+    execution._loaded[:] = [Loaded(SUBJECTS[name], ())]
+    return function(*arguments)
+
+
+class Bench(Worker):
+    def __init__(self):
+        super().__init__(warm_up, runner.WORKER_ENVIRONMENT)
+        self.identity = (None, None)
+
+    def check(self, name, gpu, **options):
+        if (gpu, self.identity[1]) != ("real", "real"):  # starting CUDA anew would take seconds
+            self.restart()
+        self.identity = (name, gpu)
+        with mock.patch.object(runner, "Worker", lambda *arguments: self):
+            session = runner.Session("numpy", options=runner.Options(**options))
+        return runner.Report(session.run(), session.environment())
+
+    def call(self, function, *arguments, timeout):
+        return super().call(call_as, *self.identity, function, *arguments, timeout=timeout)

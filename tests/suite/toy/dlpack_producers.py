@@ -1,0 +1,268 @@
+"""DLPack producers with one fault each."""
+
+import ctypes
+import os
+from dataclasses import replace
+
+import numpy as np
+from suite.toy.arrays import Array, TableArray
+from suite.toy.faults import breaks, override, skip
+
+from conformance.probes import abi
+from interop import driver
+
+
+def with_fields(rule, case, status, edit, base=Array, **traits):
+    """`edit(fields, array)` gives the members of the struct that are wrong."""
+
+    def fields(self, copied=False):
+        sound = base.fields(self, copied)
+        return sound | edit(sound, self)
+
+    override(base, rule, case, status, fields=fields, **traits)
+
+
+def with_order(rule, order, status="fail"):
+    override(Array, rule, "cuda/float32", status, order=order)
+
+
+def refuse(error):
+    def raises(*arguments):
+        raise error
+
+    return raises
+
+
+override(Array, "dlpack.methods.both", "float32", __dlpack_device__=None)
+override(Array, "dlpack.export.capsule", "0-d", check_type=lambda self: self.layout.shape[0])
+override(Array, "dlpack.export.capsule", "float32", capsule=lambda self, tensor, name: tensor)
+override(Array, "dlpack.export.capsule", "reversed", "crash", check_type=lambda self: os.abort())
+override(Array, "dlpack.export.buffer-error", "record", "warn", check_type=refuse(TypeError("no")))
+override(
+    Array, "dlpack.export.buffer-error", "datetime", "warn", check_type=skip, also=("protocols.agree.dtype",)
+)
+override(Array, "dlpack.dtype.native-endian", "byte-swapped", check_type=skip)
+override(Array, "dlpack.strides.elements", "odd-stride", check_expressible=skip)
+override(Array, "dlpack.export.mask", "masked", "warn", check_expressible=skip)
+override(Array, "dlpack.flags.read-only-legacy", "read-only", "warn", check_expressible=skip)
+override(Array, "dlpack.device.tuple", "float32", __dlpack_device__=lambda self: [1, 0])
+override(Array, "dlpack.device.matches-capsule", "float32", "warn", __dlpack_device__=lambda self: (3, 0))
+override(
+    Array,
+    "dlpack.version.legacy-default",
+    "float32",
+    "warn",
+    wants_versioned=lambda self, v: v is None or v[0] > 0,
+)
+override(Array, "dlpack.version.negotiate", "float32", "warn", wants_versioned=lambda self, v: v is not None)
+override(Array, "dlpack.stream.cpu-none", "float32", "warn", order=skip)
+override(Array, "dlpack.dl-device.unsupported", "float32", kind_for=lambda self, device: self.kind)
+override(Array, "dlpack.copy.true", "float32", source=lambda self, kind, copy, stream: self)
+override(Array, "dlpack.copy.false", "float32", source=lambda self, kind, copy, stream: self.clone(kind, 1))
+override(
+    Array,
+    "dlpack.copy.none",
+    "float32",
+    source=lambda self, kind, copy, stream: Array.source(self, kind, copy is not False, stream),
+)
+override(Array, "dlpack.lifetime.data", "float32", keepsake=skip, reallocate=skip)
+override(Array, "dlpack.lifetime.reallocation", "float32", "warn", keepsake=lambda self: self)
+override(Array, "dlpack.capsule.destructor", "float32", destructor=None)
+override(Array, "dlpack.capsule.destructor", "float32", destructor="destroy_nothing")
+override(Array, "dlpack.capsule.destructor", "float32", destructor="destroy_always")
+override(Array, "dlpack.capsule.pending-exception", "float32", "warn", destructor="destroy_and_clear_error")
+override(Array, "dlpack.deleter.releases", "float32", deleter="leaking")
+override(Array, "dlpack.deleter.gil", "float32", "crash", deleter="without_gil")
+override(Array, "dlpack.deleter.thread", "float32", "crash", deleter="known_threads_only")
+override(Array, "dlpack.deleter.finalized", "float32", "warn", deleter="blind_to_shutdown")
+
+with_fields("dlpack.tensor.readable", "float32", "fail", lambda f, a: {"shape": None})
+with_fields("dlpack.tensor.readable", "float32", "fail", lambda f, a: {"lanes": 0})
+with_fields("dlpack.dtype.known-code", "float32", "warn", lambda f, a: {"code": 77})
+with_fields("dlpack.dtype.bool", "bool", "fail", lambda f, a: {"code": abi.UINT})
+with_fields("dlpack.dtype.bool", "bool", "fail", lambda f, a: {"bits": 1})
+with_fields(
+    "dlpack.dtype.subbyte-bits", "float4_e2m1fn", "fail", lambda f, a: {"bits": 8, "flags": f["flags"] & 3}
+)
+with_fields("dlpack.dtype.subbyte-packed", "float4_e2m1fn", "fail", lambda f, a: {"flags": f["flags"] & 3})
+with_fields("dlpack.dtype.matches", "uint16", "fail", lambda f, a: {"code": abi.INT})
+with_fields("dlpack.dtype.matches", "complex64", "fail", lambda f, a: {"bits": 32})
+with_fields("dlpack.shape.matches", "float32", "fail", lambda f, a: {"shape": f["shape"][::-1]})
+with_fields("dlpack.strides.elements", "float32", "fail", lambda f, a: {"strides": a.layout.strides})
+with_fields("dlpack.strides.elements", "fortran", "fail", lambda f, a: {"strides": None, "minor": 0})
+with_fields("dlpack.strides.non-null", "float32", "fail", lambda f, a: {"strides": None})
+with_fields("dlpack.data.byte-offset", "offset", "fail", lambda f, a: {"byte_offset": f["data"] % 256})
+with_fields("dlpack.data.empty-null", "empty", "warn", lambda f, a: {"data": a.layout.ptr})
+with_fields("dlpack.flags.default-zero", "float32", "warn", lambda f, a: {"flags": f["flags"] | 64})
+with_fields(
+    "dlpack.flags.read-only", "read-only", "fail", lambda f, a: {"flags": f["flags"] & ~abi.READ_ONLY}
+)
+with_fields("dlpack.flags.is-copied", "float32", "fail", lambda f, a: {"flags": 0})
+with_fields("dlpack.flags.is-copied", "float32", "fail", lambda f, a: {"flags": abi.IS_COPIED})
+with_fields(
+    "dlpack.device.id-zero",
+    "float32",
+    "fail",
+    lambda f, a: {"device_id": 1},
+    __dlpack_device__=lambda self: (1, 1),
+    also=("dlpack.dl-device.cpu",),
+)
+with_fields(
+    "dlpack.data.in-allocation",
+    "cuda/float32",
+    "fail",
+    lambda f, a: {"device_id": 3 * (a.kind == "cuda")},
+    __dlpack_device__=lambda self: (2, 3),
+)
+
+
+@breaks("dlpack.capsule.name-legacy", "float32")
+class LegacyStructWithTheVersionedName(Array):
+    def capsule(self, tensor, name):
+        self.destructor = None
+        return super().capsule(tensor, abi.VERSIONED_NAME)
+
+
+@breaks("dlpack.capsule.name-versioned", "float32")
+class VersionedStructWithTheLegacyName(Array):
+    def capsule(self, tensor, name):
+        self.destructor = None
+        return super().capsule(tensor, abi.LEGACY_NAME)
+
+
+@breaks("dlpack.capsule.name-static", "float32", also=("dlpack.capsule.destructor",))
+class NameOwnedByTheArray(Array):
+    def capsule(self, tensor, name):
+        return super().capsule(tensor, vars(self).setdefault(name, bytes(bytearray(name))))
+
+
+@breaks("dlpack.capsule.fresh", "float32")
+class CachedCapsule(Array):
+    def capsule(self, tensor, name):
+        return vars(self).setdefault(name, super().capsule(tensor, name))
+
+
+@breaks("dlpack.methods.keywords", "float32")
+class NoStreamKeyword(Array):
+    def __dlpack__(self, *, max_version=None, dl_device=None, copy=None):
+        return super().__dlpack__(max_version=max_version, dl_device=dl_device, copy=copy)
+
+
+@breaks("dlpack.values.match", "float32", also=("ai.values.match",))
+class LazilyNegated(Array):
+    def read(self):
+        return -super().read()
+
+
+@breaks("dlpack.data.aligned", "float32", "warn")
+class MisalignedStorage(Array):
+    @classmethod
+    def wrap(cls, values):
+        shifted = np.zeros(values.nbytes + 1, np.uint8)[1:].view(values.dtype).reshape(values.shape)
+        shifted[...] = values
+        return super().wrap(shifted)
+
+
+@breaks("dlpack.dl-device.cpu", "float32", "warn")
+class NoTargetDevice(Array):
+    def kind_for(self, dl_device):
+        if dl_device:
+            raise BufferError("dl_device is not supported")
+        return self.kind
+
+
+@breaks("dlpack.deleter.releases", "float32")
+class LeakedPrivateCopy(Array):
+    deleter = "leaking"
+
+    @classmethod
+    def wrap(cls, values):
+        return super().wrap(values.copy())
+
+
+def ignoring(ignored):
+    return lambda self, stream: None if stream == ignored else Array.order(self, stream)
+
+
+with_order(
+    "dlpack.stream.optional",
+    lambda self, stream: (stream and stream.handle) or Array.order(self, None),
+    "warn",
+)
+with_order("dlpack.stream.order", skip)
+with_order("dlpack.stream.none-legacy", ignoring(None))
+with_order("dlpack.stream.legacy", ignoring(1))
+with_order("dlpack.stream.per-thread", ignoring(2))
+with_order("dlpack.stream.no-sync", lambda self, stream: Array.order(self, None if stream == -1 else stream))
+with_order(
+    "dlpack.stream.capture", lambda self, stream: stream == -1 or driver.synchronize(self.stream), "warn"
+)
+
+
+@breaks("dlpack.copy.on-stream", "cuda/float32")
+class CopiesOnAThirdStream(Array):
+    def source(self, kind, copy, stream):
+        if not copy or kind == "cpu":
+            return super().source(kind, copy, stream)
+        third = driver.create_stream()
+        copied = self.clone(kind, third.handle)
+        driver.synchronize(third.handle)
+        return copied
+
+
+@breaks("dlpack.dl-device.stream", "cuda/float32")
+class DownloadsWithoutWaiting(Array):
+    def source(self, kind, copy, stream):
+        return (
+            self.clone(kind, 1) if kind != self.kind and copy is None else super().source(kind, copy, stream)
+        )
+
+
+class Lease:
+    """A block of a caching allocator."""
+
+    spare = []  # noqa: RUF012
+
+    def __init__(self, nbytes):
+        fits = [memory for memory in self.spare if memory.nbytes == nbytes]
+        self.memory = self.spare.pop(self.spare.index(fits[-1])) if fits else driver.Memory(nbytes)
+        self.ptr = self.memory.ptr
+
+    def __del__(self):
+        self.spare.append(self.memory)
+
+
+override(Array, "dlpack.lifetime.pending-read", "cuda/float32", "warn", allocate=Lease)
+
+override(TableArray, "dlpack.capi.errors", "record", export_slot="table_export_silent_failure")
+override(TableArray, "dlpack.capi.allocator", "float32", table_allocate=classmethod(lambda *arguments: -1))
+override(TableArray, "dlpack.capi.ownership", "float32", take_over=skip)
+
+
+@breaks("dlpack.capi.no-sync", "cuda/float32", "warn")
+class AlwaysNamesTheDefaultStream(TableArray):
+    @classmethod
+    def table_stream(cls, device_type, device_id, out):
+        ctypes.c_void_p.from_address(out).value = 0
+        return 0
+
+
+@breaks("dlpack.capi.attribute", "float32")
+class MisnamedTable(TableArray):
+    @classmethod
+    def publish_table(cls):
+        super().publish_table(b"exchange")
+
+
+@breaks("dlpack.capi.slots", "float32")
+class NoStreamSlot(TableArray):
+    @classmethod
+    def publish_table(cls):
+        super().publish_table()
+        cls.table.current_work_stream = 0
+
+
+@breaks("dlpack.capi.agrees", "read-only")
+class TableForgetsReadOnly(TableArray):
+    def table_export(self):
+        return TableArray.table_export(replace(self, layout=replace(self.layout, readonly=False)))

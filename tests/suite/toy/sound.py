@@ -1,0 +1,149 @@
+"""Subjects that break no rule: plain ones, and odd ones that invite a false alarm."""
+
+import numpy as np
+from suite.toy.arrays import Array, Stream, TableArray
+from suite.toy.importers import CudaImporter, DLPackImporter, HostImporter, StreamImporter, TableImporter
+from suite.toy.interface_producers import StructArray
+
+from conformance import Subject
+from conformance.cases import address_of
+from conformance.probes import abi
+
+
+class BufferArray(Array):
+    """Gives its data as a buffer with an offset."""
+
+    def describe(self):
+        block = self.owner if self.owner.base is None else self.owner.base
+        data = block.data.toreadonly() if self.layout.readonly else block.data
+        return super().describe() | {"data": data, "offset": self.layout.ptr - address_of(block)}
+
+
+class HostTargetImporter(DLPackImporter):
+    """Asks for device memory to be brought to the host."""
+
+    def device_of(self, obj):
+        super().device_of(obj)
+        return abi.CPU, 0
+
+    def ask(self, obj, stream, copy):
+        if obj.__dlpack_device__()[0] == abi.CPU:
+            return super().ask(obj, stream, copy)
+        return obj.__dlpack__(max_version=(1, 3), dl_device=(abi.CPU, 0))
+
+
+def upload_with_stream(values, stream=None):
+    array = Array.upload(values)
+    array.carried = stream
+    return array
+
+
+CLEAN = {
+    "array": TableArray.subject(),
+    "buffer": Subject("buffer", make=BufferArray.wrap),
+    "struct": StructArray.subject(),
+    "carried-stream": Subject("carried-stream", variants={"cuda": upload_with_stream}, make_stream=Stream),
+    "dlpack-importer": TableImporter.subject(),
+    "host-importer": HostImporter.subject(),
+    "cuda-importer": CudaImporter.subject(),
+    "stream-importer": StreamImporter.subject(),
+}
+"""These give no finding at all."""
+
+
+class SplitsItsPointer(Array):
+    def fields(self, copied=False):
+        sound = super().fields(copied)
+        return sound | {"data": sound["data"] // 256 * 256, "byte_offset": sound["data"] % 256}
+
+
+class LegacyOnly(Array):
+    def __dlpack__(self, stream=None):
+        return super().__dlpack__(stream=stream)
+
+
+class VersionedOnly(Array):
+    def check_expressible(self, versioned):
+        if not versioned:
+            raise BufferError("legacy capsules are gone")
+        super().check_expressible(versioned)
+
+
+class RefusesStrides(Array):
+    def check_type(self):
+        if not self.owner.flags.c_contiguous:
+            raise BufferError("only C order is exported")
+        super().check_type()
+
+
+class CopiesOnExport(Array):
+    def source(self, kind, copy, stream):
+        if copy is False:
+            raise BufferError("exports are always copies")
+        return super().source(kind, True, stream)
+
+
+class NullDeleter(Array):
+    def fields(self, copied=False):
+        return super().fields(copied) | {"deleter": 0}
+
+
+class OddStridesOnShortAxes(Array):
+    def fields(self, copied=False):
+        sound = super().fields(copied)
+        pairs = zip(sound["shape"], sound["strides"], strict=True)
+        return sound | {"strides": tuple(step if length > 1 else -(1 << 40) for length, step in pairs)}
+
+
+def takes_only_vectors(values):
+    if values.ndim != 1 or values.dtype != np.uint8:
+        raise ValueError("only vectors of bytes")
+    return Array.wrap(values)
+
+
+def keeps_everything(values, kept=[]):  # noqa: B006
+    kept.append(Array.wrap(values))
+    return kept[-1]
+
+
+def refuses_strided(obj):
+    array = np.from_dlpack(obj)
+    if not array.flags.c_contiguous:
+        raise ValueError("only C order is imported")
+    return array
+
+
+def remembers_the_last(obj, last=[]):  # noqa: B006
+    last[:] = [np.from_dlpack(obj)]
+    return last[0]
+
+
+def producing(make):
+    return Subject("unusual", make=make)
+
+
+def consuming(take):
+    return Subject("unusual", consumers={"dlpack": take, "array-interface": take})
+
+
+UNUSUAL = {
+    "splits-its-pointer": producing(SplitsItsPointer.wrap),
+    "legacy-only": producing(LegacyOnly.wrap),
+    "versioned-only": producing(VersionedOnly.wrap),
+    "refuses-strides": producing(RefusesStrides.wrap),
+    "copies-on-export": producing(CopiesOnExport.wrap),
+    "null-deleter": producing(NullDeleter.wrap),
+    "odd-strides-on-short-axes": producing(OddStridesOnShortAxes.wrap),
+    "compacts-its-input": producing(lambda values: Array.wrap(np.ascontiguousarray(values))),
+    "casts-its-input": producing(lambda values: Array.wrap(values.astype("float32"))),
+    "flattens-its-input": producing(np.ravel),
+    "takes-only-vectors": producing(takes_only_vectors),
+    "keeps-everything": producing(keeps_everything),
+    "imports-by-copy": consuming(lambda obj: np.from_dlpack(obj).copy()),
+    "imports-to-a-list": consuming(lambda obj: np.from_dlpack(obj).tolist()),
+    "imports-and-returns-nothing": consuming(lambda obj: np.from_dlpack(obj).sum() and None),
+    "imports-only-c-order": consuming(refuses_strided),
+    "remembers-the-last-import": consuming(remembers_the_last),
+    "imports-to-the-host": HostTargetImporter.subject(),
+}
+"""These may be warned about, but must not fail."""

@@ -37,8 +37,8 @@ def view_row(work: str, target: float, arrays: list[Any], peer: dict[str, str]) 
     return compare_statements(f"`view` of {work}", target, arrays, NAMES, same_memory, "view(x)", peer)
 
 
-def import_timer(module: str) -> Timer:
-    program = f"import time; start = time.perf_counter(); import {module}; print(time.perf_counter() - start)"
+def import_timer(statement: str) -> Timer:
+    program = f"import time; start = time.perf_counter(); {statement}; print(time.perf_counter() - start)"
     return lambda: float(subprocess.check_output([sys.executable, "-P", "-c", program]))
 
 
@@ -74,6 +74,8 @@ def rows() -> Iterator[Row]:
         fields.format("view(x)"),
         {"cuda.core": fields.format("core(x, -1)")},
     )
-    yield compare("`import interop`", 0.1, import_timer("interop"), {"`import numpy`": import_timer("numpy")}, 11)
+    for statement, target in (("import interop", 0.1), ("from interop import view", None)):
+        peer = {"`import numpy`": import_timer("import numpy")}
+        yield compare(f"`{statement}`", target, import_timer(statement), peer, 11)
     one = {"one thread": threaded_timer(1, arrays)}
     yield compare("`view` from eight threads, per call", None, threaded_timer(8, arrays), one, 7)

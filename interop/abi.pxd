@@ -1,4 +1,4 @@
-# The binary interface of DLPack 1.3. tests/test_abi.py checks every size and offset.
+# The binary interface of DLPack 1.3. A test compares every size and offset with dlpack.h.
 
 from cpython.object cimport PyObject
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t

@@ -245,7 +245,10 @@ def view(
     cdef Stream wanted = None if stream is None else as_stream(stream)
     ask = None if not sync else LEGACY if wanted is None else wanted
     cdef View result = read(obj, ask) if protocol is None else by_name(obj, ask, protocol)
-    if not (dtype is ndim is shape is order is device is writable is align is None):
+    if (
+        dtype is not None or ndim is not None or shape is not None or order is not None
+        or device is not None or writable is not None or align is not None
+    ):
         Constraints(dtype, ndim, shape, order, device, writable, align).check(result)
     if wanted is None or ask is None or result.layout.device.device_type == kDLCPU:
         return result

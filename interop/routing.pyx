@@ -8,6 +8,7 @@ from interop.protocols.dlpack_exchange cimport table_of
 import sys
 
 from interop.adapter import Adapter
+from interop.adapters import MODULES
 
 cdef extern from *:
     """
@@ -25,7 +26,7 @@ cdef tuple PROTOCOL_NAMES = ("__dlpack__", "__dlpack_device__", "__cuda_array_in
 cdef object NO_ADAPTER = Adapter()
 
 cdef dict adapters = {}
-cdef dict adapter_modules = {}
+cdef dict adapter_modules = dict(MODULES)
 # Routes are keyed by CPython's version tag, which names one state of one type: patching a class makes
 # its route stale, and a route keeps no class alive.
 cdef dict routes = {}

@@ -4,7 +4,7 @@ from interop.abi cimport DLDevice, kDLCPU, kDLCUDA
 from interop.driver.memory cimport Placement, is_plain_device_memory, locate
 from interop.dtype cimport DType, as_dtype
 from interop.layout cimport (
-    FROM_CUDA_ARRAY_INTERFACE, PRODUCER_STREAM, WRITABLE, Span, set_axes, set_pointer, validate,
+    FROM_CUDA_ARRAY_INTERFACE, PRODUCER_STREAM, WRITABLE, Span, int_tuple, is_compact, set_axes, set_pointer, validate,
 )
 from interop.protocols.cuda_stream cimport Stream, make_stream
 from interop.routing cimport describer
@@ -21,6 +21,11 @@ from interop.routing import register_adapter
 cdef object ndarray = cupy.ndarray, get_current_stream = cupy.cuda.get_current_stream
 cdef object MemoryPointer = cupy.cuda.MemoryPointer, UnownedMemory = cupy.cuda.UnownedMemory
 
+# The constructor only forwards to `_init`, at a third of the cost of a hand-off, and `flags` builds an
+# object. Both shortcuts are private, so they are taken only in the releases that they were checked with.
+cdef bint has_shortcuts = cupy.__version__.startswith("14.") and hasattr(ndarray, "_init")
+cdef object new_array = ndarray.__base__.__new__
+
 
 cdef View describe_array(object array):
     cdef View view = View.__new__(View)
@@ -28,7 +33,7 @@ cdef View describe_array(object array):
     view.dtype = as_dtype(array.dtype)
     view.kept = pointer = array.data
     set_pointer(view, pointer.ptr)
-    set_axes(view, array.shape, array.strides)
+    set_axes(view, array.shape, None if has_shortcuts and array._c_contiguous else array.strides)
     validate(view)
     device = pointer.device_id
     view.layout.device = DLDevice(kDLCUDA, device)
@@ -98,7 +103,14 @@ class CuPy(Destination):
     def wrap(self, View view, dtype):
         cdef Span span = validate(view)
         memory = UnownedMemory(view.layout.ptr + span.start, span.stop - span.start, view, view.layout.device.device_id)
-        return ndarray(view.shape, dtype, MemoryPointer(memory, -span.start), view.strides)
+        pointer = MemoryPointer(memory, -span.start)
+        strides = None if is_compact(view, True) else int_tuple(view.layout.strides, view.layout.ndim)
+        shape = int_tuple(view.layout.shape, view.layout.ndim)
+        if not has_shortcuts:
+            return ndarray(shape, dtype, pointer, strides)
+        array = new_array(ndarray)
+        array._init(shape, dtype, pointer, strides)
+        return array
 
     def allocate(self, shape, dtype, device, Stream stream):
         with cupy.cuda.Device(device.index), external_stream(stream):  # the pool is kept by stream

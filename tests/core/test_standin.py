@@ -1,0 +1,263 @@
+"""Device selection, call sequences and driver errors, against a stand-in driver with two devices."""
+
+import ctypes
+import functools
+import math
+import os
+import weakref
+
+import numpy as np
+import pytest
+from core.forgery import Forged, with_interface
+from isolation import isolated
+from native import build_library
+
+import interop
+from interop import DriverError, UnsupportedError, driver
+from interop.destination import Destination
+from interop.handoff import Receiver
+
+
+def with_standin(**env):
+    return isolated(env=lambda: {"INTEROP_CUDA_DRIVER": build_library("core/standin_driver.c"), **env})
+
+
+@functools.cache
+def standin():
+    library = ctypes.CDLL(os.environ["INTEROP_CUDA_DRIVER"])
+    library.standin_take_log.restype = ctypes.c_char_p
+    return library
+
+
+def variable(name):
+    return ctypes.c_int.in_dll(standin(), f"standin_{name}")
+
+
+def log():
+    return standin().standin_take_log().decode().splitlines()
+
+
+def ordering(first, then):
+    """The log of one wait. A stream is (handle, device), or one from `create_stream`."""
+    pairs = [each if isinstance(each, tuple) else (each.handle, each.device) for each in (first, then)]
+    return [f"{call} {handle:x}@{device}" for call, (handle, device) in zip(("record", "wait"), pairs, strict=True)]
+
+
+def array(device, stream=None, kind="cuda"):
+    class Array:
+        memory = driver.Memory(48, kind, device)
+        entry = getattr(stream, "handle", stream)
+        __cuda_array_interface__ = with_interface(data=(memory.ptr, False), stream=entry).__array_interface__
+
+    return Array()
+
+
+class Views(Destination):
+    """A GPU framework whose arrays are Views, and whose current stream is the default one."""
+
+    name, on_cuda = "Views", True
+
+    def owns(self, obj):
+        return False
+
+    def dtype(self, dtype):
+        return dtype
+
+    def wrap(self, view, dtype):
+        return view
+
+    def allocate(self, shape, dtype, device, stream):
+        memory = driver.Memory(math.prod(shape) * dtype.itemsize, "cuda", device.index)
+        view = interop.View.from_pointer(memory.ptr, shape, dtype, owner=memory, device=device, stream=stream)
+        return view, memory.ptr
+
+    def current_stream(self, device):
+        return 0
+
+
+receive = Receiver(Views())
+
+
+@pytest.mark.parametrize("current", [-1, 0, 1])
+@with_standin()
+def test_default_streams_resolve_on_the_arrays_device(current):
+    producer = driver.create_stream(1)
+    source = array(1, producer)
+    standin().standin_set_device(current)
+    received = receive(source)
+    assert (received.device, log()) == ("cuda:1", ordering(producer, (0, 1)))
+    del received
+    assert log() == ordering((0, 1), producer)
+    assert driver.current_device() == (None if current < 0 else current)
+
+
+@with_standin()
+def test_an_event_is_recorded_in_the_context_of_its_stream():
+    first, then = driver.create_stream(0), driver.create_stream(1)
+    for _ in range(3):
+        interop.as_stream(then).wait(first)
+        interop.as_stream(first).wait(then)
+    assert log() == (ordering(first, then) + ordering(then, first)) * 3
+    assert (driver.pooled_events(), driver.current_device()) == (2, None)
+    interop.as_stream(0).wait(then)
+    assert log() == ordering(then, (0, 1))
+
+
+@pytest.mark.parametrize(("produced", "consumed"), [(1, 0), (0, 1), (2, 2), (0x110, 0x110)])
+@with_standin()
+def test_one_stream_on_both_sides_needs_no_driver_call(produced, consumed):
+    source = array(0, produced)
+    calls = variable("calls").value
+    receive(source, stream=consumed)
+    interop.view(source, stream=consumed).__dlpack__(stream=consumed or 1)
+    with interop.borrow(source, stream=consumed):
+        pass
+    assert variable("calls").value == calls
+
+
+@with_standin()
+def test_the_special_values_of_dlpack():
+    producer = driver.create_stream(1)
+    view = interop.view(array(1, producer))
+    assert (view.stream, view.__cuda_array_interface__["stream"], log()) == (producer, producer.handle, [])
+    for argument, waiter in ((None, 1), (1, 1), (2, 2), (-1, None)):
+        view.__dlpack__(stream=argument)
+        assert log() == ([] if waiter is None else ordering(producer, (waiter, 1)))
+    assert interop.view(array(1, 0)).__cuda_array_interface__["stream"] == 1
+    interop.view(array(1), stream=producer)
+    assert not [line for line in log() if line != "free"]
+
+
+@with_standin()
+def test_the_exchange_table_orders_the_work_stream():
+    from interop.protocols import dlpack_exchange
+
+    producer, work = driver.create_stream(0), driver.create_stream(0)
+    view = interop.view(array(0, producer))
+    with interop.use_stream(work):
+        assert (dlpack_exchange.read(view).stream_handle, log()) == (work.handle, ordering(producer, work))
+    assert dlpack_exchange.read(view).stream_handle == 0
+
+
+@with_standin()
+def test_copies_between_the_host_and_two_devices():
+    values, stream = np.arange(12, dtype=">f4").reshape(3, 4)[::-1], driver.create_stream(1)
+    on_one = receive(values, copy=None, stream=stream)
+    assert (on_one.device, f"sync {stream.handle:x}@1" in log()) == ("cuda:1", False)
+    with pytest.raises(UnsupportedError, match="cuda:1, not cuda:0"):
+        receive(on_one, device="cuda:0")
+    with pytest.raises(UnsupportedError, match="stream of that device"):
+        receive(on_one, device="cuda:0", copy=None, stream=stream)
+    on_zero = receive(on_one, device="cuda:0", copy=None)
+    assert (on_zero.device, log()[-1]) == ("cuda:0", "copy 0@0")
+    assert interop.to_numpy(on_zero, copy=None).tolist() == values.tolist()
+    standin().standin_set_device(1)
+    assert receive(values, copy=None).device == "cuda:1"
+
+
+@with_standin()
+def test_kinds_of_memory():
+    for kind, exported in (("cuda", (2, 1)), ("cuda_host", (3, 0)), ("cuda_managed", (13, 0))):
+        source = array(1, 2, kind)
+        view = interop.view(source)
+        assert (view.device, view.__dlpack_device__()) == (f"{kind}:1", exported)
+        assert (driver.pointer_info(view.ptr + 4).kind, driver.pointer_info(view.ptr).device) == (kind, 1)
+        assert interop.View.from_pointer(view.ptr, (1,), "f4", owner=source, device="cuda").device == view.device
+        if kind != "cuda":
+            assert (interop.to_numpy(view).ctypes.data, log()[-1]) == (view.ptr, "sync 2@1")
+    assert driver.pointer_info(id(view)).kind == "cpu"
+
+
+@with_standin()
+def test_an_owner_whose_stream_is_unknown_waits_for_the_consumer():
+    producer, stream = Forged(device=(2, 1)), driver.create_stream(1)
+    variable("busy").value = True
+    receive(producer, stream=stream)
+    assert (producer.calls[0]["stream"], interop.release_parked(), producer.deleted) == (stream.handle, 1, 0)
+    variable("busy").value = False
+    assert (interop.release_parked(), producer.deleted) == (0, 1)
+    log()
+    with interop.borrow(Forged(device=(2, 1)), stream=stream):
+        assert log() == []
+    assert log() == [f"sync {stream.handle:x}@1"]
+
+
+@with_standin()
+def test_an_illegal_release_is_parked_and_an_illegal_wait_refused():
+    producer, consumer = driver.create_stream(), driver.create_stream()
+    source = array(0, producer)
+    received, owner = receive(source, stream=consumer), weakref.ref(source)
+    log()
+    driver.begin_capture(consumer.handle)
+    with pytest.raises(UnsupportedError, match="being captured"):
+        interop.view(source, stream=consumer)
+    with pytest.raises(UnsupportedError, match="legacy"):
+        driver.order(consumer.handle, 0)
+    del source, received
+    assert (interop.release_parked(), log()) == (1, [])
+    assert owner() is not None
+    driver.end_capture(consumer.handle)
+    interop.view(b"a later call")
+    assert (owner(), log()) == (None, ordering(consumer, producer))
+
+
+@pytest.mark.parametrize("call", ["cuPointerGetAttributes", "cuStreamGetCaptureInfo", "cuEventRecord", "cuStreamWaitEvent"])
+@with_standin()
+def test_a_driver_error_has_its_name_and_leaves_no_trace(call):
+    source = array(1, driver.create_stream(1))
+    received, owner = receive(source), weakref.ref(source)
+    standin().standin_fail(call.encode())
+    with pytest.raises(DriverError, match=f"{call} failed with CUDA_ERROR_ILLEGAL_ADDRESS") as caught:
+        receive(source)
+    assert (caught.value.code, caught.value.name) == (700, "CUDA_ERROR_ILLEGAL_ADDRESS")
+    del source, received, caught
+    assert (owner(), driver.current_device(), driver.pooled_events()) == (None, None, 1)
+
+
+def assert_only_the_host_works(reason):
+    assert (driver.available(), driver.device_count()) == (False, 0)
+    assert reason in driver.unavailable_reason()
+    assert interop.to_numpy(b"ab", copy=True).tolist() == [97, 98]
+    for work in (driver.version, driver.create_stream, lambda: interop.view(with_interface("__cuda_array_interface__"))):
+        with pytest.raises(DriverError, match=reason):
+            work()
+
+
+@isolated(env=lambda: {"INTEROP_CUDA_DRIVER": "no-such-library.so"})
+def test_no_driver():
+    assert_only_the_host_works("no CUDA driver")
+
+
+@with_standin(STANDIN_NO_DEVICE="1")
+def test_no_device():
+    assert_only_the_host_works("CUDA_ERROR_NO_DEVICE")
+
+
+@with_standin(STANDIN_MISSING="cuCtxGetId")
+def test_an_old_driver():
+    assert_only_the_host_works("has no cuCtxGetId")
+
+
+@with_standin()
+def test_a_forked_child():
+    received = receive(array(0, driver.create_stream()))
+    log()
+    if (child := os.fork()) == 0:
+        try:
+            del received
+            assert log() == []
+            assert_only_the_host_works("forked")
+            os._exit(0)
+        finally:
+            os._exit(1)
+    assert (os.waitpid(child, 0)[1], driver.version()) == (0, 12000)
+
+
+def test_ipc_handles_are_opaque():
+    from interop.driver.ipc import EventHandle, MemoryHandle
+
+    for cls in (MemoryHandle, EventHandle):
+        assert bytes(cls(bytes(range(64)))) == bytes(range(64))
+        assert not hasattr(cls(bytes(64)), "reserved")
+        with pytest.raises(ValueError, match="64 bytes"):
+            cls(b"short")

@@ -8,7 +8,9 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 
 PACKAGES = ("interop", "conformance")
-FLAGS = ["/std:c11", "/experimental:c11atomics"] if sys.platform == "win32" else ["-O2", "-g0", "-w", "-fno-plt"]
+FLAGS = (
+    ["/std:c11", "/experimental:c11atomics"] if sys.platform == "win32" else ["-O2", "-g0", "-w", "-fno-plt"]
+)
 DIRECTIVES = {"language_level": 3, "freethreading_compatible": True, "auto_pickle": False}
 
 

@@ -15,7 +15,13 @@ from timing import Row, Timer, compare, compare_statements, per_item
 import interop
 
 GIB = 2**30
-NAMES = {**host.NAMES, **{name: getattr(interop, name) for name in interop.__all__}, "torch": torch, "cupy": cupy, "cuda": cuda}
+NAMES = {
+    **host.NAMES,
+    **{name: getattr(interop, name) for name in dir(interop)},
+    "torch": torch,
+    "cupy": cupy,
+    "cuda": cuda,
+}
 
 # Each destination's own ways in. Numba's arrays have no DLPack.
 ENTRY_POINTS = {
@@ -29,7 +35,9 @@ def hand_offs(arrays: dict[str, list[Any]]) -> Iterator[Row]:
     for source, items in arrays.items():
         for target, entries in ENTRY_POINTS.items():
             if source != target:
-                peers = {name: call for name, call in entries.items() if source != "numba" or "dlpack" not in call}
+                peers = {
+                    name: call for name, call in entries.items() if source != "numba" or "dlpack" not in call
+                }
                 work = f"{source} to {target}, one stream"
                 yield compare_statements(work, 0.4, items, NAMES, same_memory, f"to_{target}(x)", peers)
     with torch.cuda.stream(torch.cuda.Stream()), cupy.cuda.Stream(non_blocking=True):
@@ -57,7 +65,9 @@ def sizes() -> Iterator[Row]:
     small, large = ([cupy.empty(nbytes, "u1")] for nbytes in (1024, 10 * GIB))
     for call in ("view", "to_torch"):
         timers = {"1 KiB": per_item(f"{call}(x)", small, NAMES)}
-        yield compare(f"`{call}` of a CuPy array of 10 GiB", None, per_item(f"{call}(x)", large, NAMES), timers)
+        yield compare(
+            f"`{call}` of a CuPy array of 10 GiB", None, per_item(f"{call}(x)", large, NAMES), timers
+        )
 
 
 def device_timer(work: Callable[[Any], Any], array: Any) -> Timer:
@@ -78,7 +88,12 @@ def copies() -> Iterator[Row]:
     for layout, tensor in layouts.items():
         cases: list[tuple[str, Any, Callable[[Any], Any], Callable[[Any], Any]]] = [
             ("torch", tensor, lambda x: interop.to_torch(x, copy=True), torch.Tensor.contiguous),
-            ("cupy", interop.to_cupy(tensor), lambda x: interop.to_cupy(x, copy=True), cupy.ascontiguousarray),
+            (
+                "cupy",
+                interop.to_cupy(tensor),
+                lambda x: interop.to_cupy(x, copy=True),
+                cupy.ascontiguousarray,
+            ),
         ]
         for name, array, ours, theirs in cases:
             if not all(torch.equal(torch.from_dlpack(work(array)), tensor) for work in (ours, theirs)):

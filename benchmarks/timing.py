@@ -44,7 +44,9 @@ def per_item(statement: str, items: Sequence[Any], names: Mapping[str, Any]) -> 
     return lambda: timer.timeit(loops) / loops / len(items)
 
 
-def compare(work: str, target: float | None, ours: Timer, peers: Mapping[str, Timer], rounds: int = ROUNDS) -> Row:
+def compare(
+    work: str, target: float | None, ours: Timer, peers: Mapping[str, Timer], rounds: int = ROUNDS
+) -> Row:
     """Our time against that of the fastest peer."""
     timers = {"": ours, **peers}
     times: dict[str, list[float]] = {name: [] for name in timers}

@@ -13,7 +13,7 @@ import interop
 vars(numpy).setdefault("row_stack", numpy.vstack)
 
 
-@cuda.jit
+@cuda.jit  # type: ignore[untyped-decorator]
 def add(values: Any, amount: float) -> None:
     values[cuda.grid(1)] += amount
 

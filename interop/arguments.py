@@ -34,7 +34,9 @@ def _parse(annotation: Any) -> _ArrayParameter | None:
     return _ArrayParameter((), False) if annotation is View else None
 
 
-def _array_parameters(function: Callable[..., Any], signature: inspect.Signature) -> dict[str, _ArrayParameter]:
+def _array_parameters(
+    function: Callable[..., Any], signature: inspect.Signature
+) -> dict[str, _ArrayParameter]:
     namespace = getattr(inspect.unwrap(function), "__globals__", {})
     found = {}
     for name, parameter in signature.parameters.items():
@@ -45,10 +47,14 @@ def _array_parameters(function: Callable[..., Any], signature: inspect.Signature
         except NameError as error:
             if "View" not in str(parameter.annotation):
                 continue
-            raise TypeError(f"{function.__qualname__}(): the annotation of {name!r} fails: {error}") from error
+            raise TypeError(
+                f"{function.__qualname__}(): the annotation of {name!r} fails: {error}"
+            ) from error
         if array := _parse(annotation):
             if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
-                raise TypeError(f"{function.__qualname__}(): {name!r} must be a named parameter to take a View")
+                raise TypeError(
+                    f"{function.__qualname__}(): {name!r} must be a named parameter to take a View"
+                )
             found[name] = array
     if not found:
         raise TypeError(f"{function.__qualname__}() has no parameter annotated with interop.View")

@@ -22,13 +22,16 @@ cdef object at_least(object value, int least, str name):
 cdef class Constraints:
     """The constraints of `interop.view`, parsed once. None leaves a property, or an axis, free."""
 
-    def __cinit__(self, dtype=None, ndim=None, shape=None, order=None, device=None, writable=None, align=None):
+    def __cinit__(
+        self, dtype=None, ndim=None, shape=None, order=None, device=None, writable=None, align=None
+    ):
         if dtype is not None:
-            self.dtypes = tuple([as_dtype(choice) for choice in (dtype if isinstance(dtype, tuple) else (dtype,))])
+            choices = dtype if isinstance(dtype, tuple) else (dtype,)
+            self.dtypes = tuple([as_dtype(choice) for choice in choices])
         if shape is not None:
             if not isinstance(shape, (tuple, list)):
                 raise TypeError(f"shape must be a tuple of sizes and None, not {shown(shape)}")
-            self.shape = tuple([None if extent is None else at_least(extent, 0, "an extent") for extent in shape])
+            self.shape = tuple([None if size is None else at_least(size, 0, "a size") for size in shape])
         if order not in (None, "C", "F"):
             raise ValueError(f"order must be 'C' or 'F', not {shown(order)}")
         self.ndim = -1 if ndim is None else at_least(ndim, 0, "ndim")
@@ -53,9 +56,10 @@ cdef class Constraints:
         if self.writable and is_readonly(memory):
             unmet.append(("writable", True, "read-only memory"))
         if memory.layout.size and memory.layout.ptr % self.align:
-            unmet.append(("align", self.align, f"address {memory.ptr:#x}, aligned to {memory.ptr & -memory.ptr}"))
+            address = memory.ptr
+            unmet.append(("align", self.align, f"address {address:#x}, aligned to {address & -address}"))
         if unmet:
-            raise ConstraintError("; ".join([f"{name}: wanted {wanted}, given {given}" for name, wanted, given in unmet]))
+            raise ConstraintError("; ".join(["{}: wanted {}, given {}".format(*each) for each in unmet]))
 
 
 cdef bint has_shape(Description memory, tuple shape) except -1:

@@ -143,7 +143,9 @@ cdef DType make_scalar(scalar):
         dtype.format = (SWAPPED + letters).encode()
     elif letters is not None:
         # NumPy tells 'q' from 'l' even where they are alike, and its int64 is the latter.
-        dtype.format = (letters.replace("q", "l").replace("Q", "L") if sizeof(long) == 8 else letters).encode()
+        if sizeof(long) == 8:
+            letters = letters.replace("q", "l").replace("Q", "L")
+        dtype.format = letters.encode()
         dtype.dlpack = DLDataType(CODE_OF_KIND[dtype.kind], 8 * dtype.itemsize, 1)
     return dtype
 
@@ -210,8 +212,7 @@ cdef DType from_dlpack(DLDataType raw, bint padded):
 
 cdef DType from_number(char kind, Py_ssize_t itemsize, bint swapped):
     """The type for one of the kinds 'b', 'i', 'u', 'f' and 'c'."""
-    cdef int code = 2 if kind == c"f" else 0 if kind == c"i" else 1 if kind == c"u" else 5 if kind == c"c" else 6
-    cdef DType dtype = None if swapped else tabled(code, itemsize)
+    cdef DType dtype = None if swapped else tabled(CODE_OF_KIND[chr(kind)], itemsize)
     if dtype is not None:
         return dtype
     return from_typestr(f"{SWAPPED if swapped else NATIVE}{chr(kind)}{itemsize}", None, "buffer")
@@ -224,12 +225,12 @@ cpdef DType from_typestr(object typestr, object descr, str protocol):
         scalar = parse_typestr(typestr, protocol)
         dtype = by_typestr.get(scalar.typestr) or make_scalar(scalar)
     if dtype.itemsize == 0:
-        raise UnsupportedError(f"{protocol}: typestr is {shown(typestr)}: items of no bytes cannot be exchanged")
+        raise UnsupportedError(f"{protocol}: typestr is {shown(typestr)}: its items have no bytes")
     if descr is None or is_default_descr(descr, typestr):
         return dtype
     record = Record(descr, protocol)
     if record.itemsize != dtype.itemsize:
-        problem = f"its fields have {shown(record.itemsize)} bytes and typestr {typestr!r} has {dtype.itemsize}"
+        problem = f"its fields have {shown(record.itemsize)} bytes, and {typestr!r} has {dtype.itemsize}"
         raise malformed(protocol, "descr", descr, problem)
     if dtype.kind == "V" and record.fields != (("", dtype.typestr, ()),):
         dtype.descr, dtype.label = record.fields, str(as_descr(record.fields))

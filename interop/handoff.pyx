@@ -5,7 +5,6 @@ cimport cython
 from interop.abi cimport DLDevice, kDLCPU, kDLCUDA, kDLCUDAHost, kDLCUDAManaged
 from interop.device cimport NO_INDEX, Device, as_device, cuda_can_address, device_object, host_can_address
 from interop.driver.memory cimport locate
-from interop.dtype cimport DType
 from interop.layout cimport is_readonly, keep, steps_by
 from interop.loans cimport is_producers, lend
 from interop.protocols.cuda_stream cimport Stream, as_stream, from_dlpack_argument, make_ready_on_host
@@ -46,11 +45,11 @@ cdef object refusal(Receiver receiver, str reason, str remedy):
 cdef DLDevice choose_device(Receiver receiver, View source, object device, Stream stream) except *:
     cdef DLDevice home = source.layout.device, target
     if not (cuda_can_address(home) or host_can_address(home)):
-        raise UnsupportedError(f"memory on {source.device} cannot be handed over; move it with its own library")
+        raise UnsupportedError(f"memory on {source.device} is out of reach; move it with its own library")
     if device is not None:
         target = as_device(device).raw
-        if not (receiver.on_host if target.device_type == kDLCPU else receiver.on_cuda and target.device_type == kDLCUDA):
-            raise UnsupportedError(f"{receiver.destination.name} arrays cannot be made on {device}; name another device")
+        if not {kDLCPU: receiver.on_host, kDLCUDA: receiver.on_cuda}.get(target.device_type):
+            raise UnsupportedError(f"{receiver.destination.name} has no arrays on {device}; name another")
     elif receiver.on_cuda and (home.device_type in (kDLCUDA, kDLCUDAManaged) or not receiver.on_host):
         target = DLDevice(kDLCUDA, NO_INDEX)
     else:
@@ -81,8 +80,12 @@ cdef bint has_negative_stride(View view) noexcept:
     return False
 
 
+cdef inline bint must_swap(Receiver receiver, View view) noexcept:
+    return view.dtype.swap_unit != 0 and not receiver.takes_any_bytes
+
+
 cdef str layout_obstacle(Receiver receiver, View view):
-    if view.dtype.swap_unit and not receiver.takes_any_bytes:
+    if must_swap(receiver, view):
         return f"its byte order is swapped ({view.dtype})"
     if view.layout.size == 0:
         return None
@@ -99,20 +102,18 @@ cdef str layout_obstacle(Receiver receiver, View view):
 cdef int refuse_capture(Receiver receiver, View source, Stream stream) except -1:
     for handle in (source.stream_handle, stream.handle):
         if handle is not None and driver.is_capturing(handle, source.device.index):
-            raise UnsupportedError(f"{receiver.destination.name} cannot join a graph capture; hand over after it")
+            raise UnsupportedError(f"{receiver.destination.name} cannot join a graph capture; end it first")
     return 0
 
 
 cdef object share(Receiver receiver, View source, object dtype, DLDevice target, Stream stream):
-    cdef View shared = source
     if target.device_type == kDLCPU:
         make_ready_on_host(source)
-    elif not is_producers(source, stream):
-        loan = lend(source, stream)
-        shared = ready_on(source, stream)
+    cdef View shared = relocated(source, target)
+    if target.device_type == kDLCUDA and not is_producers(shared, stream):
+        loan = lend(shared, stream)
+        shared = ready_on(shared, stream)
         keep(shared, loan)
-    if target.device_type != source.layout.device.device_type or target.device_id != source.layout.device.device_id:
-        shared = relocated(shared, target)
     return receiver.wrap(shared, dtype)
 
 
@@ -120,16 +121,15 @@ cdef object duplicate(Receiver receiver, View source, object dtype, Device devic
     from interop.copying import copy_compact
 
     array, ptr = receiver.destination.allocate(source.shape, dtype, device, stream)
-    copy_compact(source, ptr, device, stream, source.dtype.swap_unit and not receiver.takes_any_bytes)
+    copy_compact(source, ptr, device, stream, must_swap(receiver, source))
     return receiver.destination.finish(array)
 
 
 cdef object deliver(
-    Receiver receiver, object obj, View source, object copy, object device, Stream stream, bint ignore_readonly
+    Receiver receiver, object obj, View source, copy, device, Stream stream, bint ignore_readonly
 ):
     cdef DLDevice target = choose_device(receiver, source, device, stream)
-    cdef DType arriving = source.dtype.native() if source.dtype.swap_unit and not receiver.takes_any_bytes else source.dtype
-    dtype = receiver.dtype(arriving)
+    dtype = receiver.dtype(source.dtype.native() if must_swap(receiver, source) else source.dtype)
     cdef bint stream_was_given = stream is not None
     if target.device_type == kDLCPU:
         stream = None
@@ -153,8 +153,8 @@ cdef object deliver(
     else:
         reason = layout_obstacle(receiver, source)
         if reason is None and not (receiver.has_readonly or ignore_readonly) and is_readonly(source):
-            reason = "it is read-only, which that framework cannot enforce"
-            remedy += ", or ignore_readonly=True if nothing will write to it (detach a tensor that requires grad)"
+            reason = "it is read-only (as is a tensor that requires grad), which the result would not be"
+            remedy += ", or ignore_readonly=True if nothing will write to it"
     if reason is None:
         return share(receiver, source, dtype, target, stream)
     if copy is False:

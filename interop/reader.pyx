@@ -109,7 +109,7 @@ cdef View by_dlpack(object obj, Route route, object ask):
     elif ask is not None:
         stream = as_stream(ask(device.device_id) if callable(ask) else ask)
         if not route.can_be_captured and is_capturing(stream.handle, device.device_id):
-            raise UnsupportedError(f"a graph capture cannot wait for a {type(obj).__name__}; take it beforehand")
+            raise UnsupportedError(f"a graph capture cannot wait for {type(obj).__name__}; take it earlier")
         dlpack.fill(view, method, device, stream)
     else:
         spare = None if route.spare_stream is None else as_stream(route.spare_stream(device.device_id))
@@ -200,7 +200,7 @@ cdef View by_name(object obj, object ask, object protocol):
     elif protocol == "buffer":
         view = by_buffer(obj) if route.has_buffer else None
         if view is not None and true_dtype(obj, route) not in (None, view.dtype):
-            raise UnsupportedError(f"a buffer shows {route.dtype(obj)} as mere bytes; use the array interface")
+            raise UnsupportedError(f"a buffer shows {route.dtype(obj)} as bytes; use the array interface")
     else:
         raise ValueError(f"protocol must be one of {', '.join(PROTOCOLS[1:])}, not {shown(protocol)}")
     if view is None:
@@ -235,6 +235,7 @@ cpdef View ready_on(View source, Stream stream):
         raise TypeError("a View and a Stream are needed")
     cdef View view = derive(source)
     set_stream(view, stream, PRODUCER_STREAM if is_producers(source, stream) else REQUESTED_STREAM)
+    view.stream_owner = stream  # so that `view.stream` is the caller's own object
     return view
 
 
@@ -281,5 +282,5 @@ view = PyCFunction_NewEx(&view_definition, sys.modules[__name__], __name__)
 
 
 def view_on(obj, stream):
-    """A View for use on a stream, or on any if that is None. Unlike `view`, it keeps the producer's stream."""
+    """A View that is about to be used on a stream, if any. Unlike `view`, it keeps the producer's."""
     return read(obj, LEGACY if stream is None else as_stream(stream))

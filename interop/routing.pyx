@@ -22,7 +22,9 @@ cdef enum:
     RECENT_SLOTS = 256
     MAX_ROUTES = 4096
 
-cdef tuple PROTOCOL_NAMES = ("__dlpack__", "__dlpack_device__", "__cuda_array_interface__", "__array_interface__")
+cdef tuple PROTOCOL_NAMES = (
+    "__dlpack__", "__dlpack_device__", "__cuda_array_interface__", "__array_interface__",
+)
 cdef object NO_ADAPTER = Adapter()
 
 cdef dict adapters = {}

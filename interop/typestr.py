@@ -128,7 +128,7 @@ class Record:
 
 def as_descr(fields: Fields) -> list[tuple[object, ...]]:
     """Parsed fields in the form that the interfaces carry."""
-    entries = []
+    entries: list[tuple[object, ...]] = []
     for name, element, shape in fields:
         entry = (name, element if isinstance(element, str) else as_descr(element))
         entries.append((*entry, shape) if shape else entry)
@@ -146,7 +146,9 @@ def as_numpy_record(fields: Fields) -> object:
         dtype = numpy.dtype((base, shape) if shape else base)  # type: ignore[call-overload]
         title, name = label if isinstance(label, tuple) else (None, label)
         if name or not (isinstance(element, str) and element[1] == "V"):
-            for column, value in zip(spec.values(), (name or f"f{position}", title, dtype, offset), strict=True):
+            for column, value in zip(
+                spec.values(), (name or f"f{position}", title, dtype, offset), strict=True
+            ):
                 column.append(value)
         offset += dtype.itemsize
     return numpy.dtype({**spec, "itemsize": offset})  # type: ignore[call-overload]

@@ -7,7 +7,8 @@ from interop.abi cimport DLPACK_MAJOR, kDLCPU, kDLCUDA, kDLCUDAHost, kDLCUDAMana
 from interop.device cimport NO_INDEX, Device, as_device, cuda_can_address, device_object, host_can_address
 from interop.dtype cimport as_dtype
 from interop.layout cimport (
-    PRODUCER_STREAM, READ_ONLY, WRITABLE, copy_description, is_compact, set_axes, set_pointer, validate,
+    NO_STREAM, PRODUCER_STREAM, READ_ONLY, REQUESTED_STREAM, WRITABLE, copy_description, is_compact, set_axes,
+    set_pointer, validate,
 )
 from interop.protocols cimport buffer as buffer_protocol
 from interop.protocols.cuda_array_interface cimport place_by_pointer
@@ -48,7 +49,8 @@ cdef class View(Description):
         if stream is not None:
             if not cuda_can_address(place.raw):
                 raise ValueError(f"memory on {place} has no CUDA stream, so stream must be None")
-            set_stream(view, as_stream(stream), PRODUCER_STREAM)
+            view.stream_owner = ready = as_stream(stream)
+            view.stream_value, view.readiness = ready.handle, PRODUCER_STREAM
         return view
 
     @property
@@ -93,14 +95,14 @@ cdef class View(Description):
             raise UnsupportedError(f"DLPack cannot express {reason}; use the array interface, or a copy")
         if copy or not is_reachable(self.layout.device, target):
             if copy is not None and not copy:
-                raise UnsupportedError(f"moving data from {self.device} to {device_object(target)} takes a copy")
+                raise UnsupportedError(f"data on {self.device} reaches {device_object(target)} only by copy")
             return dlpack_export.write(duplicate(self, target, consumer), versioned=versioned, copied=True)
-        cdef View shared = self if target.device_type == self.layout.device.device_type else relocated(self, target)
+        cdef View shared = relocated(self, target)
         capsule = dlpack_export.write(shared, versioned=versioned)
         if stream is None and host_can_address(target):  # NumPy names no stream, and reads from the host
             make_ready_on_host(self)
         elif consumer is not None:
-            make_ready_on(self, consumer.handle)
+            make_ready_on(shared, consumer.handle)
         return capsule
 
 
@@ -116,12 +118,21 @@ cdef View derive(Description source):
 
 cdef View relocated(View source, DLDevice device):
     """Pinned or managed memory, labelled as plain memory of a device that can address it."""
+    cdef DLDevice home = source.layout.device
+    if home.device_type == device.device_type and home.device_id == device.device_id:
+        return source
     cdef View view = derive(source)
     view.layout.device = device
     if device.device_type == kDLCPU:
-        set_stream(view, None, 0)
-    elif source.layout.size and source.layout.device.device_type in (kDLCPU, kDLCUDAHost):
+        set_stream(view, None, NO_STREAM)
+        return view
+    if source.layout.size and home.device_type in (kDLCPU, kDLCUDAHost):
         view.layout.ptr = driver.pointer_info(source.layout.ptr).device_pointer  # can differ if registered
+    if source.readiness != NO_STREAM and home.device_id not in (device.device_id, NO_INDEX):
+        # A default handle would name another stream on the new device.
+        bridge = as_stream(driver.create_stream(device.device_id))
+        make_ready_on(source, bridge.handle)
+        set_stream(view, bridge, REQUESTED_STREAM)
     return view
 
 
@@ -164,8 +175,10 @@ cdef View duplicate(View source, DLDevice target, Stream consumer):
         target = exported_device(source)
     cdef Device device = device_object(target)
     ptr, owner = allocate(source.nbytes, device)
-    cdef Stream stream = None
-    if target.device_type == kDLCUDA or (cuda_can_address(target) and consumer is not None and consumer.handle != 1):
+    cdef Stream stream = consumer
+    if target.device_type == kDLCUDA:
         stream = consumer or stream_of(source) or from_dlpack_argument(None)
+    elif consumer is from_dlpack_argument(None):  # whoever names no stream may read from the host
+        stream = None
     copy_compact(source, ptr, device, stream, source.dtype.swap_unit != 0)
     return View.from_pointer(ptr, source.shape, source.dtype.native(), owner=owner, device=device)

@@ -47,7 +47,10 @@ ARRAYS = {
     "unaligned": lambda: at_bytes(1, 4),
     "odd-strides": lambda: at_bytes(0, 5),
     "complex-half-aligned": lambda: at_bytes(4, 12, "c8"),
-    **{name: (lambda name=name: grid(name)[:, ::-1]) for name in ("bool", "uint8", "int16", "float16", "complex64")},
+    **{
+        name: (lambda name=name: grid(name)[:, ::-1])
+        for name in ("bool", "uint8", "int16", "float16", "complex64")
+    },
 }
 
 
@@ -72,3 +75,23 @@ def strided(draw, dtypes=("u1", "i2", "f4", "i4", "c8", ">f4", ">i2", "f2")):
 def assert_same(result, expected):
     assert (result.shape, result.dtype.name) == (expected.shape, expected.dtype.name)
     assert result.tolist() == expected.tolist()
+
+
+def assert_describes(view, expected):
+    assert (view.shape, view.ndim, view.size) == (expected.shape, expected.ndim, expected.size)
+    assert (np.dtype(view.dtype), view.nbytes) == (expected.dtype, expected.nbytes)
+    assert (view.dtype.name, view.dtype.itemsize) == (expected.dtype.name, expected.itemsize)
+    assert (view.c_contiguous, view.f_contiguous) == (
+        expected.flags.c_contiguous,
+        expected.flags.f_contiguous,
+    )
+    assert (view.device.kind, view.device.index, view.stream) == ("cpu", 0, None)
+    if expected.size:
+        assert view.ptr == expected.ctypes.data
+        for extent, ours, theirs in zip(view.shape, view.strides, expected.strides, strict=True):
+            assert ours == theirs or extent == 1
+    assert_same(np.asarray(view), expected)
+
+
+def dlpack_can_express(values):
+    return values.dtype.isnative and not any(stride % values.itemsize for stride in values.strides)

@@ -18,5 +18,7 @@ def build_library(source, *flags):
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     library = folder / f"{Path(source).stem}.so"
     include = f"-I{sysconfig.get_path('include')}"
-    subprocess.run(["cc", "-shared", "-fPIC", "-pthread", include, *flags, TESTS / source, "-o", library], check=True)
+    subprocess.run(
+        ["cc", "-shared", "-fPIC", "-pthread", include, *flags, TESTS / source, "-o", library], check=True
+    )
     return str(library)

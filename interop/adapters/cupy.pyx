@@ -4,7 +4,8 @@ from interop.abi cimport DLDevice, kDLCPU, kDLCUDA
 from interop.driver.memory cimport Placement, is_plain_device_memory, locate
 from interop.dtype cimport DType, as_dtype
 from interop.layout cimport (
-    FROM_CUDA_ARRAY_INTERFACE, PRODUCER_STREAM, WRITABLE, Span, int_tuple, is_compact, set_axes, set_pointer, validate,
+    FROM_CUDA_ARRAY_INTERFACE, PRODUCER_STREAM, WRITABLE, Span, int_tuple, is_compact, set_axes,
+    set_pointer, validate,
 )
 from interop.protocols.cuda_stream cimport Stream, make_stream
 from interop.routing cimport describer
@@ -96,13 +97,14 @@ class CuPy(Destination):
 
     def dtype(self, DType dtype):
         native = dtype.numpy_dtype if dtype.numpy_dtype is not None else dtype.to_numpy()
-        if dtype.typestr is not None and dtype.dlpack.bits == 0 and (dtype.kind != "V" or not native.isnative):
+        if dtype.dlpack.bits == 0 and not (dtype.kind == "V" and native.isnative):
             raise UnsupportedError(f"CuPy has no dtype {dtype}; convert the array to one that it has")
         return native
 
     def wrap(self, View view, dtype):
         cdef Span span = validate(view)
-        memory = UnownedMemory(view.layout.ptr + span.start, span.stop - span.start, view, view.layout.device.device_id)
+        start, device = view.layout.ptr + span.start, view.layout.device.device_id
+        memory = UnownedMemory(start, span.stop - span.start, view, device)
         pointer = MemoryPointer(memory, -span.start)
         strides = None if is_compact(view, True) else int_tuple(view.layout.strides, view.layout.ndim)
         shape = int_tuple(view.layout.shape, view.layout.ndim)

@@ -88,7 +88,9 @@ class Jax(Destination):
 
     def wrap(self, view: View, dtype: Any) -> Any:
         if view.size == 0:  # XLA takes no null pointer
-            device = jax.local_devices(backend="cpu")[0] if view.device.kind == "cpu" else _gpu(view.device.index)
+            device = (
+                jax.local_devices(backend="cpu")[0] if view.device.kind == "cpu" else _gpu(view.device.index)
+            )
             return jax.device_put(numpy.empty(view.shape, dtype.to_numpy()), device)
         return jax.dlpack.from_dlpack(_LegacyExport(view), copy=False)
 
@@ -99,7 +101,9 @@ class Jax(Destination):
         if stream is None:
             ptr, owner = allocate(nbytes, device)
         else:  # JAX holds most of the GPU, so the memory must come from its pool
-            owner = block = view_of(jax.numpy.empty(nbytes, "uint8", device=_gpu(device.index)), stream=stream)
+            owner = block = view_of(
+                jax.numpy.empty(nbytes, "uint8", device=_gpu(device.index)), stream=stream
+            )
             ptr = block.ptr
         return View.from_pointer(ptr, shape, dtype, owner=owner, device=device, stream=stream), ptr
 

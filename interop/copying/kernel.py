@@ -111,7 +111,14 @@ def gather(destination: int, source: int, word: int, axes: Axes, stream: int, de
         half = extent // 2
         gather(destination, source, word, merged([(half, stride), *inner]), stream, device)
         destination += words // extent * half * word
-        gather(destination, source + half * stride, word, merged([(extent - half, stride), *inner]), stream, device)
+        gather(
+            destination,
+            source + half * stride,
+            word,
+            merged([(extent - half, stride), *inner]),
+            stream,
+            device,
+        )
         return
     walk = _HEADER.pack(source, destination, words, len(axes))
     walk += b"".join(_AXIS.pack(stride, extent, *divider(extent)) for extent, stride in reversed(axes))

@@ -18,7 +18,9 @@ from interop.protocols.cuda_stream import Stream, as_stream
 from interop.typestr import NATIVE, SWAPPED
 
 
-def copy_compact(source: Description, destination: int, device: Device, stream: Stream | None, swap: bool) -> None:
+def copy_compact(
+    source: Description, destination: int, device: Device, stream: Stream | None, swap: bool
+) -> None:
     """Write the source's elements in row-major order at `destination`, with their bytes swapped if `swap`.
 
     `device` is where the destination lies. A copy to a GPU is queued on `stream`.
@@ -36,7 +38,7 @@ def copy_compact(source: Description, destination: int, device: Device, stream: 
         raise UnsupportedError(f"a copy to {device} needs a stream of that device, and {stream} is not one")
     if kind == "cpu" or (kind == "cuda_host" and source.stream_handle is None):
         _stage(_upload, source, index, destination, index, stream, swap)
-    elif kind == "cuda" and source.device.index != index:
+    elif source.device.index != index:
         _stage(_copy_on_device, source, source.device.index or 0, destination, index, stream, swap)
     else:
         _copy_on_device(source, destination, index, stream, swap)

@@ -78,7 +78,7 @@ def pointer_info(Handle ptr):
     cdef (void*)[2] answers = [&info.device_pointer, &info.buffer_id]
     with on_device(place.device):
         check(cuda().cuPointerGetAttributes(2, wanted, answers, ptr), "cuPointerGetAttributes")
-        if place.device_type == kDLCUDA:  # the range above is what is reserved, which can exceed what is mapped
+        if place.device_type == kDLCUDA:  # the range above is reserved, and may not all be mapped
             check(cuda().cuMemGetAddressRange(&info.base, &info.size, ptr), "cuMemGetAddressRange")
     return info
 

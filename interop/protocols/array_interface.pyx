@@ -26,7 +26,7 @@ cdef object required(Description memory, dict entries, str key):
     try:
         return entries[key]
     except KeyError:
-        raise ProtocolError(f"{memory.protocol}: {key} is missing; the keys are {shown(list(entries))}") from None
+        raise ProtocolError(f"{memory.protocol}: {key} is missing from {shown(list(entries))}") from None
 
 
 cdef dict fill_shared_entries(Description memory, object interface, DType dtype):
@@ -59,7 +59,7 @@ cdef int fill_pointer_pair(Description memory, object data) except -1:
 
 cdef int fill_from_buffer(Description memory, object exporter, object data, object offset_entry) except -1:
     if not PyObject_CheckBuffer(exporter):
-        problem = "the object has no buffer" if data is None else "it must be (pointer, read-only) or a buffer"
+        problem = "the object has no buffer" if data is None else "it must be a tuple or a buffer"
         raise bad_field(memory, "data", data, problem)
     cdef int64_t offset = 0 if offset_entry is None else read_integer(memory, "offset", offset_entry)
     try:

@@ -28,9 +28,10 @@ cdef char NOWHERE[16]  # an address for an empty array, since some consumers tak
 cdef char number_kind(char letter, Py_ssize_t size) noexcept:
     """The kind of a format letter, or 0 if it is no number of that size."""
     cdef bint fits
-    if letter in b"fdeg":
-        fits = size == (4 if letter == c"f" else 8 if letter == c"d" else 2 if letter == c"e" else LONG_DOUBLE)
-        return c"f" if fits else 0
+    if letter == c"g":
+        return c"f" if size == LONG_DOUBLE else 0
+    if letter in b"efd":
+        return c"f" if size == (2 if letter == c"e" else 4 if letter == c"f" else 8) else 0
     if letter in b"bB?":
         fits = size == 1
     elif letter in b"hH":
@@ -113,9 +114,11 @@ cdef int export(Description memory, Py_buffer* buffer, int flags) except -1:
     buffer.len = memory.layout.size * memory.dtype.itemsize
     buffer.format = <char*>memory.dtype.format if asks(flags, PyBUF_FORMAT) else NULL
     buffer.ndim = memory.layout.ndim if asks(flags, PyBUF_ND) else 1
-    buffer.shape = <Py_ssize_t*>memory.layout.shape if asks(flags, PyBUF_ND) and buffer.ndim else NULL
-    buffer.strides = <Py_ssize_t*>memory.layout.strides if asks(flags, PyBUF_STRIDES) and buffer.ndim else NULL
-    buffer.suboffsets, buffer.internal = NULL, NULL
+    buffer.shape, buffer.strides, buffer.suboffsets, buffer.internal = NULL, NULL, NULL, NULL
+    if buffer.ndim and asks(flags, PyBUF_ND):
+        buffer.shape = <Py_ssize_t*>memory.layout.shape
+    if buffer.ndim and asks(flags, PyBUF_STRIDES):
+        buffer.strides = <Py_ssize_t*>memory.layout.strides
     return 0
 
 

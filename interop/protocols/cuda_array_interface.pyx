@@ -30,7 +30,7 @@ cdef int place_by_pointer(Description memory) except -1:
         return 0
     # An array can lawfully run on into a neighbouring mapping, but not into unmapped addresses.
     if locate(first).device_type != place.device_type or locate(last).device_type != place.device_type:
-        problem = f"with strides {memory.strides} it reaches outside its allocation of {place.range_size} bytes"
+        problem = f"with strides {memory.strides} it reaches outside its allocation"
         raise bad_field(memory, "shape", memory.shape, problem)
     return 0
 

@@ -6,6 +6,7 @@ from interop.layout cimport Description
 cdef class Stream:
     cdef readonly uintptr_t handle
     cdef readonly object owner
+    cdef int device  # on which a default handle resolves, where that is known
 
 
 cdef Stream make_stream(uintptr_t handle, object owner)

@@ -12,12 +12,12 @@ one too and so is safe under either meaning. It is never sent.
 cimport cython
 from cpython.number cimport PyIndex_Check, PyNumber_Index
 
-from interop.driver.api cimport ANY_DEVICE
+from interop.driver.api cimport ANY_DEVICE, is_default
 from interop.driver.streams cimport LEGACY_STREAM, NOT_CAPTURING, explicit, order_streams
 from interop.layout cimport NO_STREAM
 from interop.protocols.attributes cimport optional
 
-from interop.driver.streams import synchronize
+from interop.driver.streams import create_stream, synchronize
 from interop.errors import malformed, shown
 
 # Where streams from before the protocol keep their handle.
@@ -38,11 +38,16 @@ cdef class Stream:
     def wait(self, other):
         """Make this stream's later work wait for what is queued on `other`. The host does not wait."""
         cdef Stream first = as_stream(other)
-        order_streams(first.handle, self.handle, ANY_DEVICE)
+        if first.device == self.device or ANY_DEVICE in (first.device, self.device):
+            order_streams(first.handle, self.handle, max(first.device, self.device))
+            return
+        bridge = create_stream(self.device)  # one call cannot resolve default handles on two devices
+        order_streams(first.handle, bridge.handle, first.device)
+        order_streams(bridge.handle, self.handle, self.device)
 
     def synchronize(self):
         """Block the host until this stream's work has finished."""
-        synchronize(self.handle)
+        synchronize(self.handle, None if self.device == ANY_DEVICE else self.device)
 
     def __eq__(self, other):
         if not hasattr(type(other), "__cuda_stream__"):
@@ -58,7 +63,7 @@ cdef class Stream:
 
 cdef Stream make_stream(uintptr_t handle, object owner):
     cdef Stream stream = Stream.__new__(Stream)
-    stream.handle, stream.owner = handle, owner
+    stream.handle, stream.owner, stream.device = handle, owner, ANY_DEVICE
     return stream
 
 
@@ -136,14 +141,17 @@ cdef Stream stream_of(Description memory):
         return None
     if type(memory.stream_owner) is Stream:
         return <Stream>memory.stream_owner
-    return make_stream(memory.stream_value, memory.stream_owner)
+    cdef Stream stream = make_stream(memory.stream_value, memory.stream_owner)
+    if is_default(stream.handle):
+        stream.device = memory.layout.device.device_id
+    return stream
 
 
 cdef void set_stream(Description memory, Stream stream, int readiness) noexcept:
     if stream is None:
         memory.readiness, memory.stream_value, memory.stream_owner = NO_STREAM, 0, None
     else:
-        memory.readiness, memory.stream_value, memory.stream_owner = readiness, stream.handle, stream
+        memory.readiness, memory.stream_value, memory.stream_owner = readiness, stream.handle, stream.owner
 
 
 cdef int64_t make_ready_on(Description memory, uintptr_t stream) except -1:

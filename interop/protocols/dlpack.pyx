@@ -18,8 +18,9 @@ from interop.abi cimport (
 from interop.device cimport device_object, is_known_device_type
 from interop.dtype cimport from_dlpack
 from interop.layout cimport (
-    FROM_DLPACK, HOLDS_LEGACY_TENSOR, HOLDS_VERSIONED_TENSOR, READ_ONLY, REQUESTED_STREAM, WRITABLE, bad_field,
-    int_tuple, is_compact, keep, multiply_overflows, release_hold, set_compact_strides, set_ndim, validate,
+    FROM_DLPACK, HOLDS_LEGACY_TENSOR, HOLDS_VERSIONED_TENSOR, READ_ONLY, REQUESTED_STREAM, WRITABLE,
+    bad_field, int_tuple, is_compact, keep, multiply_overflows, release_hold, set_compact_strides, set_ndim,
+    validate,
 )
 from interop.protocols.attributes cimport optional
 from interop.protocols.cuda_stream cimport as_stream, from_dlpack_argument, set_stream, to_dlpack_argument
@@ -50,7 +51,8 @@ cdef int fill_axes(Description memory, DLTensor* tensor) except -1:
     for axis in range(tensor.ndim):
         if multiply_overflows(tensor.strides[axis], memory.dtype.itemsize, &memory.layout.strides[axis]):
             if tensor.shape[axis] > 1:
-                raise bad_field(memory, "strides", int_tuple(tensor.strides, tensor.ndim), "in bytes they overflow")
+                strides = int_tuple(tensor.strides, tensor.ndim)
+                raise bad_field(memory, "strides", strides, "in bytes they overflow 64 bits")
             memory.layout.strides[axis] = 0  # never taken, so any value is legal
     return 0
 
@@ -119,7 +121,7 @@ cdef int take_capsule(Description memory, object capsule) except -1:
     cdef const char* raw_name = PyCapsule_GetName(capsule)
     name = None if raw_name == NULL else raw_name.decode("latin-1")
     consumed = name in ("used_dltensor", "used_dltensor_versioned")
-    problem = "a capsule can be consumed only once" if consumed else "it must be dltensor or dltensor_versioned"
+    problem = "a capsule is consumed only once" if consumed else "it must be dltensor or dltensor_versioned"
     raise malformed("dlpack", "the capsule's name", name, problem)
 
 
@@ -132,8 +134,9 @@ cdef DLDevice announced_device(object obj) except *:
     cdef DLDevice device
     try:
         device_type, device_id = answer
-        # pyarrow has answered with a member of a plain enum, which is no integer.
-        device = DLDevice(PyNumber_Index(getattr(device_type, "value", device_type)), PyNumber_Index(device_id or 0))
+        # The standard says "enum", and a member of a plain one is no integer.
+        device.device_type = PyNumber_Index(getattr(device_type, "value", device_type))
+        device.device_id = PyNumber_Index(device_id or 0)
     except (TypeError, ValueError, OverflowError):
         raise malformed("dlpack", "__dlpack_device__", answer, "it must be (device type, id)") from None
     return checked_device(device, "__dlpack_device__")
@@ -156,7 +159,8 @@ cdef int settle_device(Description memory, DLDevice announced) except -1:
     elif is_special_case(announced, found):
         memory.layout.device = announced
         return 0
-    raise bad_field(memory, "the capsule's device", str(memory.device), f"__dlpack_device__ says {device_object(announced)}")
+    problem = f"__dlpack_device__ says {device_object(announced)}"
+    raise bad_field(memory, "the capsule's device", str(memory.device), problem)
 
 
 cdef bint is_special_case(DLDevice special, DLDevice general) noexcept:
@@ -169,8 +173,9 @@ cdef bint is_special_case(DLDevice special, DLDevice general) noexcept:
 cdef object request(object method, object stream):
     try:
         return method(max_version=VERSION) if stream is None else method(stream=stream, max_version=VERSION)
-    except TypeError:
-        pass  # a producer from before 2023 has no `max_version`
+    except TypeError as error:  # a producer from before 2023 has no `max_version`
+        if type(error) is not TypeError:  # a library's own subclass is a refusal, not a signature
+            raise
     return method() if stream is None else method(stream=stream)
 
 
@@ -196,7 +201,7 @@ cdef int fill(Description memory, object method, DLDevice announced, Stream stre
 
 
 def read(obj, *, stream=None):
-    """Describe a capsule, or an object by `__dlpack__`. CUDA data is asked for on `stream`, or the legacy one."""
+    """Describe a capsule, or an object by `__dlpack__`, with CUDA data on `stream` or the legacy one."""
     cdef Description memory = Description.__new__(Description)
     memory.owner = obj
     if PyCapsule_CheckExact(obj):
@@ -205,5 +210,5 @@ def read(obj, *, stream=None):
     method = optional(obj, "__dlpack__")
     if method is None:
         raise NoProtocolError(f"{type(obj).__name__} has no __dlpack__")
-    fill(memory, method, announced_device(obj), from_dlpack_argument(None) if stream is None else as_stream(stream))
+    fill(memory, method, announced_device(obj), as_stream(0 if stream is None else stream))
     return memory

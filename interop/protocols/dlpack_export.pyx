@@ -100,7 +100,10 @@ cdef int describe(Description memory, DLTensor* tensor, void* axes) except -1:
     for axis in range(ndim - 1, -1, -1):
         shape[axis] = memory.layout.shape[axis]
         # A stride that is never taken gets the value that the fewest consumers choke on.
-        strides[axis] = compact if empty or shape[axis] == 1 else memory.layout.strides[axis] // memory.dtype.itemsize
+        if empty or shape[axis] == 1:
+            strides[axis] = compact
+        else:
+            strides[axis] = memory.layout.strides[axis] // memory.dtype.itemsize
         compact *= max(shape[axis], 1)
     cdef void* data = NULL if empty else <void*>memory.layout.ptr
     tensor[0] = DLTensor(data, exported_device(memory), ndim, memory.dtype.dlpack, shape, strides, 0)
@@ -165,7 +168,7 @@ def write(Description memory not None, *, bint versioned=True, bint copied=False
     if versioned:
         return versioned_capsule(memory, copied)
     if not ignore_readonly and is_readonly(memory):
-        raise UnsupportedError("a legacy DLPack capsule cannot mark memory read-only; pass max_version=(1, 0)")
+        raise UnsupportedError("a legacy capsule cannot mark memory read-only; pass max_version=(1, 0)")
     if memory.dtype.is_padded:
         raise UnsupportedError(f"a legacy DLPack capsule cannot mark {memory.dtype} as one element to a byte")
     return legacy_capsule(memory)

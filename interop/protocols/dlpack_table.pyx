@@ -4,14 +4,15 @@ A table has one work stream for each device, while each description has its own.
 the work stream wait, on the device, for the description's. The host never waits.
 """
 
+cimport cython
 from cpython.object cimport PyObject
 from cpython.pycapsule cimport PyCapsule_New
 from cpython.ref cimport Py_INCREF
 from libc.stdint cimport int32_t, int64_t
 
 from interop.abi cimport (
-    DLPACK_MAJOR, DLPACK_MINOR, DLDevice, DLManagedTensorVersioned, DLPackExchangeAPI, DLPackVersion, DLTensor,
-    SetError,
+    DLPACK_MAJOR, DLPACK_MINOR, DLDevice, DLManagedTensorVersioned, DLPackExchangeAPI, DLPackVersion,
+    DLTensor, SetError,
 )
 from interop.layout cimport PRODUCER_STREAM, WRITABLE, Description
 from interop.protocols.cuda_stream cimport Stream, make_ready_on, make_ready_on_host, make_stream, set_stream
@@ -58,8 +59,10 @@ cdef int lend_tensor(PyObject* obj, DLTensor* result) except -1:
     cdef Description memory = ready(obj)
     if memory.dtype.is_padded:
         raise UnsupportedError(f"a bare DLTensor cannot mark {memory.dtype} as one element to a byte")
-    if memory.lent_axes is None:  # DLPack counts strides in elements, so they need a place of their own
-        memory.lent_axes = bytearray(2 * memory.layout.ndim * sizeof(int64_t))
+    axes = bytearray(2 * memory.layout.ndim * sizeof(int64_t))  # DLPack's strides count elements, ours bytes
+    with cython.critical_section(memory):
+        if memory.lent_axes is None:
+            memory.lent_axes = axes
     return describe(memory, result, <char*>memory.lent_axes)
 
 

@@ -61,7 +61,9 @@ def integers(values):
 class Forged:
     """A DLPack producer over twelve floats. It counts calls of its deleter, and records its own."""
 
-    def __init__(self, version=(1, 0), shape=(3, 4), strides=(4, 1), dtype=(2, 32, 1), device=(1, 0), **fields):
+    def __init__(
+        self, version=(1, 0), shape=(3, 4), strides=(4, 1), dtype=(2, 32, 1), device=(1, 0), **fields
+    ):
         self.values = np.arange(12, dtype="f4")
         self.deleted, self.calls = 0, []
         self.announced = fields.pop("announced", device)
@@ -69,7 +71,9 @@ class Forged:
         self.managed = Versioned(version, flags=fields.pop("flags", 0)) if version else Legacy()
         if fields.pop("deleter", True):
             self.managed.deleter = Deleter(self._delete)
-        tensor = Tensor(self.values.ctypes.data, device, len(shape or ()), *dtype, integers(shape), integers(strides))
+        tensor = Tensor(
+            self.values.ctypes.data, device, len(shape or ()), *dtype, integers(shape), integers(strides)
+        )
         for field, value in fields.items():
             setattr(tensor, field, value)
         self.managed.tensor = tensor
@@ -96,6 +100,12 @@ MISSING = object()
 
 def with_interface(attribute="__array_interface__", **changes):
     values = np.arange(12, dtype="<f4")
-    entries = {"version": 3, "shape": (3, 4), "typestr": "<f4", "data": (values.ctypes.data, False), **changes}
+    entries = {
+        "version": 3,
+        "shape": (3, 4),
+        "typestr": "<f4",
+        "data": (values.ctypes.data, False),
+        **changes,
+    }
     entries = {key: value for key, value in entries.items() if value is not MISSING}
     return SimpleNamespace(values=values, **{attribute: entries})

@@ -80,11 +80,15 @@ def test_an_exporter_that_returns_no_view():
 )
 def test_from_pointer_checks_its_arguments(error, changes):
     with pytest.raises(error):
-        View.from_pointer(**{"ptr": 64, "shape": (2,), "dtype": "f4", "owner": None, "device": "cpu", **changes})
+        View.from_pointer(
+            **{"ptr": 64, "shape": (2,), "dtype": "f4", "owner": None, "device": "cpu", **changes}
+        )
 
 
 def test_from_pointer_on_a_named_device_needs_no_driver():
-    view = View.from_pointer(64, (2, 3), "i2", owner=1, device="cuda:3", strides=(2, 4), readonly=True, stream=0)
+    view = View.from_pointer(
+        64, (2, 3), "i2", owner=1, device="cuda:3", strides=(2, 4), readonly=True, stream=0
+    )
     assert view.__dlpack_device__() == (2, 3)
     assert view.__cuda_array_interface__ == {
         "shape": (2, 3),
@@ -127,7 +131,9 @@ def test_device_constraints_and_several_at_once():
         interop.view(view, device="cuda:0", ndim=2)
 
 
-@pytest.mark.parametrize("bad", [{"order": "K"}, {"align": 0}, {"ndim": -1}, {"shape": 3}, {"shape": (-1,)}, {"dtype": "x"}])
+@pytest.mark.parametrize(
+    "bad", [{"order": "K"}, {"align": 0}, {"ndim": -1}, {"shape": 3}, {"shape": (-1,)}, {"dtype": "x"}]
+)
 def test_a_bad_constraint_is_the_callers_fault(bad):
     with pytest.raises((TypeError, ValueError)) as caught:
         interop.view(grid(), **bad)
@@ -150,7 +156,9 @@ def test_the_decorator_converts_checks_and_names_the_argument():
     assert isinstance(scale(values, 2), View)
     scale(factor=3, values=values, mask=np.array([True, False]))
     assert values.tolist() == [6, 2]
-    with pytest.raises(ConstraintError, match=r"scale\(\) argument 'mask': dtype: wanted bool, given float32"):
+    with pytest.raises(
+        ConstraintError, match=r"scale\(\) argument 'mask': dtype: wanted bool, given float32"
+    ):
         scale(values, 2, mask=values)
     with pytest.raises(TypeError, match=r"argument 'values': NoneType is not an array"):
         scale(None, 2)
@@ -203,7 +211,9 @@ def test_our_structs_match_dlpack_h_in_every_size_and_offset(tmp_path):
     (tmp_path / "sizes.pyx").write_text("\n".join(lines))
     run_python("-m", "cython", "-3", f"-I{Path(interop.__file__).parent.parent}", tmp_path / "sizes.pyx")
     folder = Path(build_library(tmp_path / "sizes.c", dlpack_include())).parent
-    printed = run_python("-c", f"import sys; sys.path.append({str(folder)!r}); import sizes").stdout.splitlines()
+    printed = run_python(
+        "-c", f"import sys; sys.path.append({str(folder)!r}); import sizes"
+    ).stdout.splitlines()
     assert len(printed) == len(pairs)
     assert [pair for pair, line in zip(pairs, printed, strict=True) if len(set(line.split())) != 1] == []
 
@@ -212,7 +222,11 @@ def test_mpi4py_sends_a_view_between_two_ranks():
     pytest.importorskip("mpi4py")
     if not shutil.which("mpiexec"):
         pytest.skip("needs mpiexec")
-    open_mpi = {"ALLOW_RUN_AS_ROOT": "1", "ALLOW_RUN_AS_ROOT_CONFIRM": "1", "MCA_rmaps_base_oversubscribe": "1"}
+    open_mpi = {
+        "ALLOW_RUN_AS_ROOT": "1",
+        "ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+        "MCA_rmaps_base_oversubscribe": "1",
+    }
     done = subprocess.run(
         ["mpiexec", "-n", "2", sys.executable, ROOT / "examples/mpi_send.py"],
         env={**os.environ, **{f"OMPI_{name}": value for name, value in open_mpi.items()}},

@@ -120,13 +120,24 @@ def test_an_old_producer_is_asked_again_without_max_version():
 
 @pytest.mark.parametrize(
     ("options", "sent", "ready"),
-    [({}, 1, 1), ({"stream": 0}, 1, 0), ({"stream": 2}, 2, 2), ({"stream": 64}, 64, 64), ({"sync": False}, -1, None)],
+    [
+        ({}, 1, 1),
+        ({"stream": 0}, 1, 0),
+        ({"stream": 2}, 2, 2),
+        ({"stream": 64}, 64, 64),
+        ({"sync": False}, -1, None),
+    ],
 )
 def test_the_stream_that_a_cuda_producer_is_sent(options, sent, ready):
     on_gpu, on_host = Forged(device=(2, 0)), Forged()
     assert (interop.view(on_gpu, **options).stream_handle, on_gpu.calls[0]["stream"]) == (ready, sent)
     interop.view(on_host, **options)
     assert on_host.calls[0].get("stream") is None
+
+
+def test_the_stream_of_a_view_is_the_one_that_was_given():
+    stream = interop.as_stream(64)
+    assert interop.view(Forged(device=(2, 0)), stream=stream).stream is stream
 
 
 def test_a_producer_may_refuse_every_stream_but_none():
@@ -202,7 +213,12 @@ def test_an_export_is_right_or_refused_and_a_copy_is_always_right(values):
 
 @pytest.mark.parametrize(
     ("asked", "name"),
-    [(None, b"dltensor"), ((0, 8), b"dltensor"), ((1, 0), b"dltensor_versioned"), ((2, 0), b"dltensor_versioned")],
+    [
+        (None, b"dltensor"),
+        ((0, 8), b"dltensor"),
+        ((1, 0), b"dltensor_versioned"),
+        ((2, 0), b"dltensor_versioned"),
+    ],
 )
 def test_the_capsule_follows_max_version(asked, name):
     assert capsule_name(interop.view(GRID).__dlpack__(max_version=asked)) == name

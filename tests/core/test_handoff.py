@@ -9,12 +9,9 @@ import pytest
 from awkward import assert_same
 from core.forgery import Forged
 from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import interop
 from interop import UnsupportedError
-from interop.copying.kernel import divider
-from interop.copying.plan import device_plan
 
 torch = pytest.importorskip("torch")
 jax = pytest.importorskip("jax")
@@ -57,7 +54,16 @@ def check_every_copy_mode(target, values):
 
 
 UNSHARED_BY_TORCH = {
-    *("reversed", "six-axes", "read-only", "swapped", "swapped-complex", "swapped-0-d", "unaligned", "odd-strides"),
+    *(
+        "reversed",
+        "six-axes",
+        "read-only",
+        "swapped",
+        "swapped-complex",
+        "swapped-0-d",
+        "unaligned",
+        "odd-strides",
+    ),
     *("complex-half-aligned", "bool", "uint8", "int16", "float16", "complex64"),
 }
 SHARED_BY_JAX = {"row-major", "column-major", "permuted", "reversed-length-1", "empty", "read-only"}
@@ -79,7 +85,12 @@ def test_any_layout(target, values):
 
 @pytest.mark.parametrize(
     ("name", "cause"),
-    [("reversed", "negative strides"), ("swapped", "byte order"), ("unaligned", "unaligned"), ("odd-strides", "multiple")],
+    [
+        ("reversed", "negative strides"),
+        ("swapped", "byte order"),
+        ("unaligned", "unaligned"),
+        ("odd-strides", "multiple"),
+    ],
 )
 def test_a_refusal_names_the_property(name, cause):
     with pytest.raises(UnsupportedError, match=cause):
@@ -184,22 +195,3 @@ def test_bad_arguments():
         interop.to_torch(np.zeros(2, "M8[s]"), copy=None)
     with pytest.raises(UnsupportedError, match="only CUDA device memory"):
         interop.share(values)
-
-
-@given(st.integers(2, 2**31 - 1), st.integers(0, 2**31 - 1))
-def test_the_kernels_division_is_exact(extent, index):
-    multiplier, shift = divider(extent)
-    assert multiplier < 2**32
-    assert (((index * multiplier >> 32) + index) % 2**32) >> shift == index // extent
-
-
-@given(awkward.strided())
-def test_the_kernels_plan_walks_the_array_in_aligned_words(values):
-    if values.size:
-        view, swap = interop.view(values), not values.dtype.isnative
-        word, axes = device_plan(view, 256, swap)
-        start = view.ptr + (view.dtype.swap_unit - 1 if swap else 0)
-        shape, strides = ([axis[part] for axis in axes] for part in (0, 1))
-        walk = interop.View.from_pointer(start, shape, f"V{word}", owner=values, device="cpu", strides=strides)
-        assert np.asarray(walk).tobytes() == values.astype(values.dtype.newbyteorder("=")).tobytes()
-        assert not any(step % word for step in (start, *strides))

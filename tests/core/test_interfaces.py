@@ -55,7 +55,21 @@ def recursive():
         ({"strides": (-(2**63), 4), "shape": (2, 1)}, "strides is .*overflow"),
         *(
             ({"typestr": typestr}, "typestr is")
-            for typestr in (None, 4, "", "<", "<f", "<f3", "<x4", "<i-4", "float32", "<f4 ", "<f٤", "<f4[s]", "<M8[x]")
+            for typestr in (
+                None,
+                4,
+                "",
+                "<",
+                "<f",
+                "<f3",
+                "<x4",
+                "<i-4",
+                "float32",
+                "<f4 ",
+                "<f٤",
+                "<f4[s]",
+                "<M8[x]",
+            )
         ),
         ({"typestr": "|V" + "9" * 30}, "typestr is"),
         ({"descr": [("a", "<f8")]}, "descr is .*8 bytes"),
@@ -145,7 +159,14 @@ def test_data_as_the_objects_own_buffer(data):
 
 @pytest.mark.parametrize(
     "changes",
-    [{"data": bytes(47)}, {"offset": 1}, {"offset": -1}, {"offset": 2**63}, {"strides": (20, 4)}, {"strides": (-16, 4)}],
+    [
+        {"data": bytes(47)},
+        {"offset": 1},
+        {"offset": -1},
+        {"offset": 2**63},
+        {"strides": (20, 4)},
+        {"strides": (-16, 4)},
+    ],
 )
 def test_a_buffer_that_is_too_short(changes):
     with pytest.raises(ProtocolError, match=r"buffer|offset"):
@@ -154,7 +175,9 @@ def test_a_buffer_that_is_too_short(changes):
 
 @pytest.mark.parametrize("version", range(4))
 def test_an_empty_cuda_array_has_no_device_and_needs_no_driver(version):
-    view = interop.view(with_interface("__cuda_array_interface__", shape=(0, 3), data=(0, False), version=version))
+    view = interop.view(
+        with_interface("__cuda_array_interface__", shape=(0, 3), data=(0, False), version=version)
+    )
     assert (view.device.kind, view.device.index, view.stream) == ("cuda", None, None)
     assert view.__cuda_array_interface__["data"] == (0, False)
     assert not hasattr(view, "__array_interface__")
@@ -222,7 +245,10 @@ def test_every_form_of_stream():
     "obj",
     [
         *(None, "1", 1.0, True, -1, 2**64, object(), SimpleNamespace(ptr=64), interop.view(b"ab")),
-        *map(speaking, [None, 64, (0,), (0, 1, 2), (1, 64), (False, 64), (0, -1), (0, 1.0), (0, None), (0, 2**64)]),
+        *map(
+            speaking,
+            [None, 64, (0,), (0, 1, 2), (1, 64), (False, 64), (0, -1), (0, 1.0), (0, None), (0, 2**64)],
+        ),
         SimpleNamespace(__cuda_stream__=64),
     ],
 )

@@ -6,6 +6,7 @@ import sys
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -27,7 +28,13 @@ def take(view):
 def test_memory_lives_until_the_last_export_dies():
     producer = Forged()
     view = interop.view(producer)
-    holders = [view.__dlpack__(), np.from_dlpack(view), np.asarray(view), memoryview(view), interop.view(view)]
+    holders = [
+        view.__dlpack__(),
+        np.from_dlpack(view),
+        np.asarray(view),
+        memoryview(view),
+        interop.view(view),
+    ]
     del view
     while holders:
         assert producer.deleted == 0
@@ -77,7 +84,6 @@ def self_viewers():
     yield OnlyDLPack(np.zeros(2)), None
     yield Own(), None
     yield Own(), "dlpack"
-    yield pytest.importorskip("torch").zeros(2), None
 
 
 def test_an_object_that_holds_a_view_of_itself_is_collected():
@@ -87,7 +93,7 @@ def test_an_object_that_holds_a_view_of_itself_is_collected():
         references.append(weakref.ref(obj))
     del obj
     gc.collect()
-    assert [reference() for reference in references] == [None] * 8
+    assert [reference() for reference in references] == [None] * 7
 
 
 HOPS = {
@@ -99,7 +105,10 @@ HOPS = {
 }
 
 
-@pytest.mark.parametrize("hop", HOPS)
+NO_TORCH = pytest.mark.skipif(find_spec("torch") is None, reason="needs PyTorch")
+
+
+@pytest.mark.parametrize("hop", [pytest.param(hop, marks=[NO_TORCH] * (hop == "torch")) for hop in HOPS])
 @isolated
 def test_a_long_chain_is_released_without_overflowing_the_stack(hop):
     def work():
@@ -170,7 +179,7 @@ def test_a_million_hand_offs_from_four_threads_leave_nothing_behind():
     before, after = usage(2000), usage(50_000)
     assert after[0] == before[0]
     assert after[1] - before[1] < 500
-    assert after[2] - before[2] < 4096 or "ASAN_OPTIONS" in __import__("os").environ  # it keeps freed blocks
+    assert after[2] - before[2] < 4096
 
 
 EXIT_PROGRAM = """

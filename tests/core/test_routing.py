@@ -12,8 +12,6 @@ from core.forgery import OnlyDLPack
 import interop
 from interop import UnsupportedError
 
-torch = pytest.importorskip("torch")
-
 
 def refuse(self, **keywords):
     raise BufferError("not for export")
@@ -22,23 +20,10 @@ def refuse(self, **keywords):
 def test_a_subclass_that_overrides_dlpack_goes_through_it():
     for array in (
         np.zeros(2).view(type("Guarded", (np.ndarray,), {"__dlpack__": refuse})),
-        torch.zeros(2).as_subclass(type("Guarded", (torch.Tensor,), {"__dlpack__": refuse})),
         type("Guarded", (bytearray,), {"__dlpack__": refuse})(2),
     ):
         with pytest.raises(BufferError, match="not for export"):
             interop.view(array)
-
-
-def test_a_subclass_that_overrides_torch_function_goes_through_it():
-    class Guarded(torch.Tensor):
-        @classmethod
-        def __torch_function__(cls, function, types, args=(), kwargs=None):
-            if function is torch.Tensor.__dlpack__:
-                raise LookupError("seen")
-            return super().__torch_function__(function, types, args, kwargs)
-
-    with pytest.raises(LookupError, match="seen"):
-        interop.view(torch.zeros(2).as_subclass(Guarded))
 
 
 def test_a_class_that_is_patched_later_gets_a_new_route():
@@ -73,7 +58,9 @@ class Wrapper:
     __dlpack__ = refuse
 
 
-@pytest.mark.parametrize("values", [np.zeros(2, ">f4"), np.zeros(2, "i1,i4"), np.zeros(2, "M8[s]"), np.zeros(2, "i1,i4")["f1"]])
+@pytest.mark.parametrize(
+    "values", [np.zeros(2, ">f4"), np.zeros(2, "i1,i4"), np.zeros(2, "M8[s]"), np.zeros(2, "i1,i4")["f1"]]
+)
 def test_a_dlpack_refusal_gives_way_to_what_dlpack_cannot_express(values):
     assert interop.view(Wrapper(values)).protocol == "array-interface"
 
@@ -95,19 +82,6 @@ def test_a_producers_exception_comes_through_unchanged(name):
     assert caught.value is error
 
 
-def test_a_foreign_exchange_table_is_used_in_both_directions():
-    from interop.protocols import dlpack_exchange
-
-    tvm_ffi = pytest.importorskip("tvm_ffi")
-    values = np.arange(6.0).reshape(2, 3)
-    assert dlpack_exchange.read(torch.from_numpy(values)).ptr == values.ctypes.data
-    assert tvm_ffi.from_dlpack(interop.view(values)).data_ptr() == values.ctypes.data
-    assert dlpack_exchange.table_of(torch.Tensor).build(interop.view(values)).tolist() == values.tolist()
-    rebuilt = dlpack_exchange.table_of(interop.View).build(interop.view(b"ab"))
-    assert (type(rebuilt), rebuilt.readonly, bytes(rebuilt)) == (interop.View, True, b"ab")
-    assert dlpack_exchange.table_of(np.ndarray) is None
-
-
 class Scaled:
     """A library whose arrays have no protocol, and can carry a pending factor."""
 
@@ -118,7 +92,9 @@ class Scaled:
 class ScaledAdapter(interop.Adapter):
     def describe(self, array):
         shape = (len(array.storage),)
-        return interop.View.from_pointer(ctypes.addressof(array.storage), shape, "f8", owner=None, device="cpu")
+        return interop.View.from_pointer(
+            ctypes.addressof(array.storage), shape, "f8", owner=None, device="cpu"
+        )
 
     def check(self, array, dtype):
         if array.factor != 1:

@@ -40,7 +40,10 @@ def log():
 def ordering(first, then):
     """The log of one wait. A stream is (handle, device), or one from `create_stream`."""
     pairs = [each if isinstance(each, tuple) else (each.handle, each.device) for each in (first, then)]
-    return [f"{call} {handle:x}@{device}" for call, (handle, device) in zip(("record", "wait"), pairs, strict=True)]
+    return [
+        f"{call} {handle:x}@{device}"
+        for call, (handle, device) in zip(("record", "wait"), pairs, strict=True)
+    ]
 
 
 def array(device, stream=None, kind="cuda"):
@@ -103,6 +106,19 @@ def test_an_event_is_recorded_in_the_context_of_its_stream():
     assert log() == ordering(then, (0, 1))
 
 
+@with_standin()
+def test_a_default_stream_remembers_the_device_of_its_view():
+    sources = array(0, 1), array(1, 1), array(1, 1, "cuda_managed")
+    on_zero, on_one, managed = map(interop.view, sources)
+    standin().standin_set_device(0)
+    on_one.stream.synchronize()
+    assert log() == ["sync 1@1"]
+    on_zero.stream.wait(on_one.stream)
+    assert log()[::3] == ["record 1@1", "wait 1@0"]
+    received = receive(managed, device="cuda:0")
+    assert (received.ptr, log()[::3]) == (managed.ptr, ["record 1@1", "wait 0@0"])
+
+
 @pytest.mark.parametrize(("produced", "consumed"), [(1, 0), (0, 1), (2, 2), (0x110, 0x110)])
 @with_standin()
 def test_one_stream_on_both_sides_needs_no_driver_call(produced, consumed):
@@ -162,7 +178,9 @@ def test_kinds_of_memory():
         view = interop.view(source)
         assert (view.device, view.__dlpack_device__()) == (f"{kind}:1", exported)
         assert (driver.pointer_info(view.ptr + 4).kind, driver.pointer_info(view.ptr).device) == (kind, 1)
-        assert interop.View.from_pointer(view.ptr, (1,), "f4", owner=source, device="cuda").device == view.device
+        assert (
+            interop.View.from_pointer(view.ptr, (1,), "f4", owner=source, device="cuda").device == view.device
+        )
         if kind != "cuda":
             assert (interop.to_numpy(view).ctypes.data, log()[-1]) == (view.ptr, "sync 2@1")
     assert driver.pointer_info(id(view)).kind == "cpu"
@@ -201,7 +219,9 @@ def test_an_illegal_release_is_parked_and_an_illegal_wait_refused():
     assert (owner(), log()) == (None, ordering(consumer, producer))
 
 
-@pytest.mark.parametrize("call", ["cuPointerGetAttributes", "cuStreamGetCaptureInfo", "cuEventRecord", "cuStreamWaitEvent"])
+@pytest.mark.parametrize(
+    "call", ["cuPointerGetAttributes", "cuStreamGetCaptureInfo", "cuEventRecord", "cuStreamWaitEvent"]
+)
 @with_standin()
 def test_a_driver_error_has_its_name_and_leaves_no_trace(call):
     source = array(1, driver.create_stream(1))
@@ -218,7 +238,11 @@ def assert_only_the_host_works(reason):
     assert (driver.available(), driver.device_count()) == (False, 0)
     assert reason in driver.unavailable_reason()
     assert interop.to_numpy(b"ab", copy=True).tolist() == [97, 98]
-    for work in (driver.version, driver.create_stream, lambda: interop.view(with_interface("__cuda_array_interface__"))):
+    for work in (
+        driver.version,
+        driver.create_stream,
+        lambda: interop.view(with_interface("__cuda_array_interface__")),
+    ):
         with pytest.raises(DriverError, match=reason):
             work()
 

@@ -13,32 +13,13 @@ import awkward
 import ml_dtypes
 import numpy as np
 import pytest
-from awkward import assert_same
+from awkward import assert_describes, assert_same, dlpack_can_express
 from core.forgery import OnlyDLPack
 from hypothesis import assume, given
 from isolation import run_python
 
 import interop
 from interop import UnsupportedError
-
-torch = pytest.importorskip("torch")
-
-
-def assert_describes(view, expected):
-    assert (view.shape, view.ndim, view.size) == (expected.shape, expected.ndim, expected.size)
-    assert (np.dtype(view.dtype), view.nbytes) == (expected.dtype, expected.nbytes)
-    assert (view.dtype.name, view.dtype.itemsize) == (expected.dtype.name, expected.itemsize)
-    assert (view.c_contiguous, view.f_contiguous) == (expected.flags.c_contiguous, expected.flags.f_contiguous)
-    assert (view.device.kind, view.device.index, view.stream) == ("cpu", 0, None)
-    if expected.size:
-        assert view.ptr == expected.ctypes.data
-        for extent, ours, theirs in zip(view.shape, view.strides, expected.strides, strict=True):
-            assert ours == theirs or extent == 1
-    assert_same(np.asarray(view), expected)
-
-
-def dlpack_can_express(values):
-    return values.dtype.isnative and not any(stride % values.itemsize for stride in values.strides)
 
 
 @pytest.mark.parametrize("protocol", [None, "buffer", "array-interface", "dlpack"])
@@ -48,13 +29,6 @@ def test_numpy_by_every_protocol(values, protocol):
     view = interop.view(values, protocol=protocol)
     assert_describes(view, values)
     assert (view.protocol, view.owner is values) == (protocol or "buffer", True)
-
-
-@pytest.mark.parametrize("protocol", [None, "dlpack"])
-@given(values=awkward.strided(("u1", "i2", "f4", "f8", "c8", "f2")))
-def test_torch(values, protocol):
-    assume(dlpack_can_express(values) and min(values.strides, default=0) >= 0)
-    assert_describes(interop.view(torch.from_numpy(values), protocol=protocol), values)
 
 
 @given(values=awkward.strided(("u1", "i2", "f4", "c8")))
@@ -143,7 +117,9 @@ def test_ml_dtypes_keep_their_names(name):
         np.asarray(view)
 
 
-@pytest.mark.parametrize("scalar", [np.float32(1.5), np.datetime64("2020-01-02"), np.str_("ab"), np.bool_(True)])
+@pytest.mark.parametrize(
+    "scalar", [np.float32(1.5), np.datetime64("2020-01-02"), np.str_("ab"), np.bool_(True)]
+)
 def test_a_numpy_scalar_is_one_read_only_element(scalar):
     view = interop.view(scalar)
     assert (view.shape, view.readonly, np.asarray(view)[()]) == ((), True, scalar)
@@ -166,44 +142,6 @@ def test_a_mask_and_objects_are_refused_on_every_route(protocol):
     with pytest.raises(BufferError):
         interop.view(np.array([None]), protocol=protocol)
     assert interop.view(np.ma.array([1, 2]), protocol=protocol).shape == (2,)
-
-
-class Plain(torch.Tensor):
-    pass
-
-
-class Dispatching(torch.Tensor):
-    @classmethod
-    def __torch_function__(cls, function, types, args=(), kwargs=None):
-        return super().__torch_function__(function, types, args, kwargs)
-
-
-@pytest.mark.parametrize("protocol", [None, "dlpack"])
-@pytest.mark.parametrize("cls", [torch.Tensor, Plain, Dispatching])
-def test_lazy_bits_are_refused_on_every_route(cls, protocol):
-    conjugate = torch.tensor([1 + 2j]).as_subclass(cls).conj()
-    with pytest.raises(BufferError, match="conjugate"):
-        interop.view(conjugate, protocol=protocol)
-    with pytest.raises(UnsupportedError, match="negative"):
-        interop.view(conjugate.imag, protocol=protocol)
-
-
-def test_a_tensor_that_requires_grad_is_read_only():
-    parameter = torch.nn.Parameter(torch.ones(2))
-    assert interop.view(parameter).readonly is True
-    assert interop.view(interop.view(parameter)).readonly is True
-    assert interop.view(parameter.detach()).readonly is False
-
-
-def test_a_view_is_immutable_and_does_not_follow_its_tensor():
-    tensor = torch.zeros(2, 3)
-    view = interop.view(tensor)
-    tensor.transpose_(0, 1)
-    assert (view.shape, view.strides) == ((2, 3), (12, 4))
-    for name in ("ptr", "shape", "dtype", "owner", "stream", "anything"):
-        with pytest.raises(AttributeError):
-            setattr(view, name, None)
-    assert np.asarray(interop.View.__new__(interop.View)).size == 0
 
 
 def test_what_is_no_array_is_a_type_error():
@@ -250,3 +188,11 @@ print([name for name in ("numpy", "torch", "cupy", "jax", "numba", "rich") if na
 print("libcuda" in open("/proc/self/maps").read())
 """
     assert run_python("-c", program).stdout.split() == ["[]", "False"]
+
+
+def test_a_view_is_immutable():
+    view = interop.view(b"ab")
+    for name in ("ptr", "shape", "dtype", "owner", "stream", "anything"):
+        with pytest.raises(AttributeError):
+            setattr(view, name, None)
+    assert np.asarray(interop.View.__new__(interop.View)).size == 0

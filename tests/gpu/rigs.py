@@ -15,8 +15,9 @@ PATIENCE = 5.0  # seconds until a gate opens by itself
 
 @contextlib.contextmanager
 def gate(stream):
-    from conformance.gate import Gate
     from numba import cuda
+
+    from conformance.gate import Gate
 
     # Numba frees memory in batches, at moments of its own choosing, and that waits for the device.
     with cuda.defer_cleanup(), Gate(interop.as_stream(stream).handle, PATIENCE) as shut:
@@ -181,7 +182,7 @@ PAIRS = [(source, target) for source in FRAMEWORKS for target in FRAMEWORKS if s
 
 
 def on_device(values):
-    """An object with only `__cuda_array_interface__`, laid out on the GPU exactly as `values` is on the host."""
+    """An object with only the CUDA interface, laid out on the GPU exactly as `values` is on the host."""
     from types import SimpleNamespace
 
     base = values

@@ -107,7 +107,9 @@ def test_memory_is_not_reused_under_a_read_by_jax(add, idle, other, ordered):
     producer, helper, stall = rig(other), rig("cupy"), driver.create_stream()
     array, zeros = producer.full(1, producer.stream), helper.full(0, stall)
     producer.values(array)
-    pointer = interop.View.from_pointer(producer.ptr(array), (N,), "f4", owner=None, device="cuda", stream=idle)
+    pointer = interop.View.from_pointer(
+        producer.ptr(array), (N,), "f4", owner=None, device="cuda", stream=idle
+    )
     lent = array[:]
     owner = weakref.ref(lent)
     received = to_jax(producer, lent) if ordered else interop.to_jax(pointer, stream=idle)

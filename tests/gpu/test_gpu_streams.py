@@ -182,7 +182,12 @@ def test_a_million_hand_offs_leave_events_and_gpu_memory_flat():
 
     def usage():
         gc.collect()
-        return sys.getrefcount(tensor), sys.getrefcount(array), torch.torch.cuda.memory_reserved(), interop.release_parked()
+        return (
+            sys.getrefcount(tensor),
+            sys.getrefcount(array),
+            torch.torch.cuda.memory_reserved(),
+            interop.release_parked(),
+        )
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(work, [500] * 4))

@@ -30,7 +30,9 @@ def native_array(source, values):
     if source == "numba":
         return rig("numba").cuda.as_cuda_array(raw)
     if source == "torch":
-        return None if min(values.strides, default=0) < 0 else rig("torch").torch.as_tensor(raw, device="cuda")
+        return (
+            None if min(values.strides, default=0) < 0 else rig("torch").torch.as_tensor(raw, device="cuda")
+        )
     return pytest.importorskip("jax").numpy.array(values)
 
 
@@ -111,7 +113,9 @@ def test_lazy_bits_never_flip_a_sign(target):
     for tensor, expected in ((conjugate, 1 - 2j), (conjugate.imag, -2.0)):
         with pytest.raises(UnsupportedError, match="bit"):
             getattr(interop, f"to_{target}")(tensor)
-        assert read_back(target, getattr(interop, f"to_{target}")(tensor, copy=None))[0].tolist() == [expected]
+        assert read_back(target, getattr(interop, f"to_{target}")(tensor, copy=None))[0].tolist() == [
+            expected
+        ]
     with pytest.raises(UnsupportedError, match="conjugate"):
         interop.view(conjugate, protocol="cuda-array-interface")
 
@@ -145,7 +149,9 @@ def special_memory(kind):
     return allocate.get(kind, cuda.pinned_array)(16, "f4")
 
 
-@pytest.mark.parametrize("kind", ["torch-pinned", "cupy-managed", "numba-managed", "numba-mapped", "numpy-pinned"])
+@pytest.mark.parametrize(
+    "kind", ["torch-pinned", "cupy-managed", "numba-managed", "numba-mapped", "numpy-pinned"]
+)
 @pytest.mark.parametrize("target", TARGETS)
 def test_pinned_and_managed_memory_is_shared(kind, target):
     array = special_memory(kind)

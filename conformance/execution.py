@@ -153,7 +153,7 @@ def _attempt(action: Callable[[], str | None], broken: Status) -> Verdict:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
-            verdict = Verdict("pass", action() or "")
+            verdict = Verdict("pass", without_addresses(action() or ""))
         except Outcome as outcome:
             message, expected, observed = map(
                 without_addresses, (outcome.message, outcome.expected, outcome.observed)

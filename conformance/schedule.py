@@ -14,7 +14,7 @@ from conformance.checks.trial import PLAIN, PLAIN_RULES
 from conformance.execution import Outline, Site
 from conformance.plan import Plan, case_name
 from conformance.registry import RULES
-from conformance.results import FAILURES, FINDINGS, Result
+from conformance.results import FAILURES, FINDINGS, Result, Status
 from conformance.verdicts import Verdict, without_addresses
 from conformance.worker import Crashed, TimedOut, Worker
 
@@ -24,6 +24,8 @@ _DEATHS = ("crash", "timeout")
 _DEATHS_PER_CASE = 2
 _TIMEOUTS_PER_CHECK = 3
 _EXIT_TIMEOUT = 10.0
+# From here on come stack frames and thread ids, which differ from run to run.
+_STACK_DUMP = re.compile(r"\n(?:Python runtime state|Current thread|Exception raised from|\*\*\* )")
 
 
 class Schedule:
@@ -196,12 +198,8 @@ def _not_run(reason: str) -> Verdict:
 
 
 def _obituary(death: Crashed | TimedOut) -> Verdict:
-    # Past the first lines come stack frames and thread ids, which differ from run to run.
-    last_words = re.split(
-        r"\n(?:Python runtime state|Current thread|Exception raised from|\*\*\* )", death.stderr
-    )[0]
+    last_words = _STACK_DUMP.split(death.stderr)[0]
     lines = [line.strip()[:300] for line in last_words.splitlines() if line.strip()][-3:]
     observed = without_addresses("\n".join(lines)) or str(death)
-    return Verdict(
-        "crash" if isinstance(death, Crashed) else "timeout", str(death), "a result or an exception", observed
-    )
+    status: Status = "crash" if isinstance(death, Crashed) else "timeout"
+    return Verdict(status, str(death), "a result or an exception", observed)

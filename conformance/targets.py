@@ -80,15 +80,12 @@ class Target:
         return Loaded(subject, subject.libraries or _array_libraries(before), is_fixed)
 
     def _import(self) -> ModuleType:
-        if self.file:
-            return transport.import_file(Path(self.file))
-        if self.name not in _BUILTINS:
-            # Last on the path, so that unbuilt sources cannot hide an installed library.
-            sys.path.append(os.getcwd())
-            if Path(f"{self.module}.py").is_file():
-                return transport.import_file(Path(f"{self.module}.py"))
-            return transport.import_module(self.module)
-        return import_module(self.module)
+        if self.name in _BUILTINS:
+            return import_module(self.module)
+        # Last on the path, so that unbuilt sources cannot hide an installed library.
+        sys.path.append(os.getcwd())
+        file = Path(self.file or f"{self.module}.py")
+        return transport.import_file(file) if file.is_file() else transport.import_module(self.module)
 
     def _unpickle(self) -> Any:
         for data in self.pickles:
@@ -195,6 +192,7 @@ def _short_name(file: Path) -> str:
 
 
 def _is_installed(package: str) -> bool:
+    """Unlike `importlib.util.find_spec`, this does not import the parent package."""
     path = None
     for part in package.split("."):
         if path is None:
@@ -203,15 +201,11 @@ def _is_installed(package: str) -> bool:
             )
             spec = next(filter(None, finders), None)
         else:
-            spec = next(filter(None, (_find_below(folder, part) for folder in path)), None)
+            spec = PathFinder.find_spec(part, path)
         if spec is None:
             return False
         path = list(spec.submodule_search_locations or ())
     return True
-
-
-def _find_below(folder: str, name: str) -> Any:
-    return PathFinder.find_spec(name, [folder])
 
 
 def _accepts(function: Any, count: int) -> bool | None:

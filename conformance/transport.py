@@ -69,7 +69,7 @@ def import_module(name: str) -> ModuleType:
 
 
 def import_file(path: Path) -> ModuleType:
-    """Imports a file as `python file.py` would see it, or as part of its package if it is in one."""
+    """Imports a file, as part of its package if it is in one. It can import the files beside it."""
     path = path.resolve()
     if path in _files:
         return _files[path]
@@ -141,7 +141,7 @@ class _Pickler(pickle.Pickler):
 
 def _reduce_function(function: FunctionType) -> tuple[Any, ...]:
     home = sys.modules.get(function.__globals__.get("__name__", ""))
-    shared = home is not None and _has_file(home) and home.__name__ != "__main__"
+    shared = home and _has_file(home) and home.__name__ != "__main__" and vars(home) is function.__globals__
     used = (
         {}
         if shared

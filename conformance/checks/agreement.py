@@ -5,10 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import combinations
 
-import numpy as np
-
 from conformance import probes
-from conformance.checks.compare import contrast, same_values
+from conformance.checks.compare import contrast, is_opaque, same_type, same_values
 from conformance.checks.dlpack_fields import CAPSULE, STRUCT, VALUE_RULES
 from conformance.checks.interface_fields import value_rules
 from conformance.checks.model import producer
@@ -33,8 +31,7 @@ def same_values_everywhere(sample: Sample) -> None:
 @producer("protocols.agree.dtype", VALUES)
 def same_type_everywhere(sample: Sample) -> None:
     for names, first, second in _pairs(sample):
-        is_opaque = np.void in (first.dtype.type, second.dtype.type)
-        if not is_opaque and first.dtype.newbyteorder("=") != second.dtype.newbyteorder("="):
+        if not (is_opaque(first.dtype) or is_opaque(second.dtype) or same_type(first.dtype, second.dtype)):
             raise Broken(f"{names} give different types", str(first.dtype), str(second.dtype))
 
 

@@ -17,6 +17,7 @@ from interop import driver
 
 Cause = Literal["shape", "dtype", "byte order", "strides", "pointer", "values"]
 
+_UNMAPPED = ("readable memory", "memory that is not mapped")
 _MESSAGES: dict[Cause, str] = {
     "shape": "the exported shape is not the array's",
     "dtype": "the exported type is not the array's, so the values read wrong",
@@ -34,6 +35,15 @@ class Difference:
     observed: str
 
 
+def is_opaque(dtype: np.dtype[Any]) -> bool:
+    return dtype.type is np.void and not dtype.names
+
+
+def same_type(first: np.dtype[Any], second: np.dtype[Any]) -> bool:
+    """Whether they differ at most in byte order."""
+    return first.newbyteorder("=") == second.newbyteorder("=")
+
+
 def same_values(first: Array, second: Array) -> bool:
     return first.shape == second.shape and not _mismatches(first, second).any()
 
@@ -45,9 +55,8 @@ def contrast(expected: Array, observed: Array) -> tuple[str, str]:
     index = tuple(int(i) for i in np.argwhere(np.atleast_1d(_mismatches(expected, observed)))[0])
     index = index[: expected.ndim]
     halves = [f"{side[index]!s} ({side.dtype.name})" for side in (expected, observed)]
-    if str(expected[index]) == str(
-        observed[index]
-    ):  # they differ in digits that a narrow type does not print
+    # They may differ only in digits that a narrow type does not print.
+    if str(expected[index]) == str(observed[index]):
         halves[1] = f"{observed[index].item()} ({observed.dtype.name})"
     return f"{halves[0]} at {list(index)}", halves[1]
 
@@ -66,9 +75,9 @@ def diagnose(sample: Sample, layout: Layout) -> Difference | None:
     if truth is None:
         if _read_or_skip(layout) is None:
             if _read_or_skip(replace(layout, shape=(), strides=())) is None:
-                return Difference("pointer", "readable memory", "memory that is not mapped")
+                return Difference("pointer", *_UNMAPPED)
             if not layout.on_device:  # there, the allocation's bounds tell more
-                return Difference("strides", "readable memory", "memory that is not mapped")
+                return Difference("strides", *_UNMAPPED)
         raise Irrelevant("the true values are unknown; name a `make(values)` or give the Subject a `read`")
     if np.ma.is_masked(sample.reading):
         raise Irrelevant("masked elements have no true value")
@@ -79,9 +88,7 @@ def diagnose(sample: Sample, layout: Layout) -> Difference | None:
     observed = _read_or_skip(layout)
     if observed is not None and (same_values(truth, observed) or _make_converted(sample, layout, observed)):
         return None
-    expected, seen = (
-        ("readable memory", "memory that is not mapped") if observed is None else contrast(truth, observed)
-    )
+    expected, seen = _UNMAPPED if observed is None else contrast(truth, observed)
     cause = _find_cause(sample, truth, layout)
     if cause == "strides":
         seen += f", by byte strides {layout.strides}"
@@ -119,7 +126,7 @@ def _find_cause(sample: Sample, truth: Array, layout: Layout) -> Cause:
         first = replace(layout, shape=(), strides=()).read()
     if first is not None and same_values(truth.reshape(-1)[:1].reshape(()), first):
         return "values" if layout.packed_bits else "strides"
-    if layout.dtype.newbyteorder("=") != truth.dtype.newbyteorder("=") and first is not None:
+    if not same_type(layout.dtype, truth.dtype) and first is not None:
         return "dtype"
     is_displaced = (
         sample.values is not None and sample.wraps(layout) and layout.ptr != address_of(sample.values)
@@ -150,7 +157,7 @@ def _compacts_input(sample: Sample) -> bool:
 def _make_converted(sample: Sample, layout: Layout, observed: Array) -> bool:
     """Whether it was `make`, and not the export, that changed the type."""
     truth = sample.truth
-    if sample.reading is not None or truth is None or truth.dtype.newbyteorder("=") == observed.dtype:
+    if sample.reading is not None or truth is None or same_type(truth.dtype, observed.dtype):
         return False
     admitted = admits_dtype(sample.obj, observed.dtype)
     # Casting between signed and unsigned gives the same bits as mislabelling them.
@@ -165,23 +172,20 @@ def _make_converted(sample: Sample, layout: Layout, observed: Array) -> bool:
 
 
 def _mismatches(first: Array, second: Array) -> Array:
-    if first.dtype.names and second.dtype.names:
-        if not set(first.dtype.names) <= set(second.dtype.names):
-            return np.ones(first.shape, bool)
-        fields = [_mismatches(first[name], second[name]) for name in first.dtype.names]
-        return np.asarray(np.any([f.any(axis=tuple(range(first.ndim, f.ndim))) for f in fields], axis=0))
-    if np.void in (first.dtype.type, second.dtype.type):
+    if is_opaque(first.dtype) or is_opaque(second.dtype):
         if first.itemsize != second.itemsize:
             return np.ones(first.shape, bool)
-        for typed, opaque in ((first, second), (second, first)):
-            if typed.dtype.names:  # padding may hold anything
-                return _mismatches(typed, np.array(opaque, order="C").view(typed.dtype))
-        rows = [np.array(side, order="C").reshape(-1).view(np.uint8) for side in (first, second)]
-        differing: Array = (rows[0] != rows[1]).reshape(*first.shape, first.itemsize).any(axis=-1)
-        return np.asarray(differing)
-    if first.dtype.newbyteorder("=") != second.dtype.newbyteorder(
-        "="
-    ) and first.dtype.kind + second.dtype.kind not in ("MM", "mm"):
+        # Compared in the known type, if there is one, since padding may hold anything.
+        dtype = second.dtype if is_opaque(first.dtype) else first.dtype
+        first, second = (side.view(dtype) for side in (first, second))
+    if first.dtype.names or second.dtype.names:
+        names = first.dtype.names or ()
+        if not names or not set(names) <= set(second.dtype.names or ()):
+            return np.ones(first.shape, bool)
+        fields = [_mismatches(first[name], second[name]) for name in names]
+        return np.asarray(np.any([f.any(axis=tuple(range(first.ndim, f.ndim))) for f in fields], axis=0))
+    are_times = first.dtype.kind == second.dtype.kind in "mM"
+    if not are_times and not same_type(first.dtype, second.dtype):
         # Python numbers compare exactly, where NumPy would round both sides to a common type.
         first, second = first.astype(object), second.astype(object)
     return np.asarray((first != second) & ((first == first) | (second == second)), bool)

@@ -30,10 +30,11 @@ from interop import driver
 IMPORTS = "cai.import.values"
 BEFORE_USE = "cai.sync.before-use"
 
+_SOUND = ("cai.data.lifetime", "cai.data.in-allocation")
 _RECYCLING_TRIES = 8
 
 
-@offered("cai.stream.covers-work", reads=True, late=True, once=True)
+@offered("cai.stream.covers-work", reads=True, late=True, once=True, after=_SOUND)
 def stream_covers_pending_work(offer: Offer) -> str:
     with staged(offer.sample) as stage:
 
@@ -51,7 +52,7 @@ def stream_covers_pending_work(offer: Offer) -> str:
     return ordered(order, "waiting on the exported stream does not cover pending work")
 
 
-@offered("cai.stream.lifetime", reads=True, late=True, once=True, taints=True)
+@offered("cai.stream.lifetime", reads=True, late=True, once=True, after=_SOUND, taints=True)
 def stream_outlives_the_array(offer: Offer) -> None:
     sample = offer.sample
     if not carries_stream(sample):
@@ -73,6 +74,10 @@ def stream_outlives_the_array(offer: Offer) -> None:
         driver.stream_device(handle)
     except RuntimeError as error:
         raise Broken(message, "a live stream", show_error(error)) from None
+    if watchers:
+        raise Hazard(
+            "the array does not hold the stream object whose handle it exports", "a reference", "none"
+        )
 
 
 @consumer(BEFORE_USE, IMPORTS, on="pending-write")

@@ -180,8 +180,8 @@ def subbyte_types_are_packed(sample: Sample) -> None:
 def swapped_bytes_are_refused(sample: Sample) -> None:
     if sample.truth is None or sample.truth.dtype.isnative:
         raise Irrelevant("the subject makes no byte-swapped array")
-    if not _export_error(sample):
-        blame(sample, sample.tensor.layout(), "byte order")
+    for tensor in () if _export_error(sample) else sample.tensors:
+        blame(sample, tensor.layout(), "byte order")
 
 
 def _declare_blame(rule: str, cause: Cause) -> None:

@@ -175,7 +175,7 @@ def table_names_the_stream_and_does_not_wait(sample: Sample) -> None:
             ordered(stage.judge(lambda: hand_over(named)), "current_work_stream is not the current stream")
 
 
-@consumer(VALUES, on="cuda-decoy")
+@consumer(VALUES, on="cuda-decoy", after=(IMPORTS,))
 def passes_a_legal_stream(trial: Trial) -> None:
     for stream in (call.get("stream") for call in _calls_to_a_decoy(trial)):
         if stream is not None and (not isinstance(stream, int) or isinstance(stream, bool) or stream < -1):

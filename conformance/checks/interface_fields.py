@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from conformance.checks import memory
-from conformance.checks.compare import Cause, blame, diagnose
+from conformance.checks.compare import Cause, blame, diagnose, is_opaque
 from conformance.checks.model import producer
 from conformance.checks.sample import Sample
 from conformance.probes import Layout, Malformed, interface
@@ -175,11 +175,7 @@ def numbers_are_not_opaque(offer: Offer) -> None:
     truth = offer.sample.truth
     if truth is None:
         raise Irrelevant("the true type is unknown")
-    if (
-        offer.layout.dtype.type is np.void
-        and not offer.layout.dtype.names
-        and truth.dtype.type is not np.void
-    ):
+    if is_opaque(offer.layout.dtype) and truth.dtype.type is not np.void:
         raise Broken(
             f"{truth.dtype} is exported as opaque bytes", "AttributeError", show(offer.keys["typestr"])
         )

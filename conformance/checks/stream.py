@@ -40,11 +40,13 @@ _MALFORMED = {"one-item": (0,), "three-items": (0, 1, 0), "text-handle": (0, "1"
 def is_a_method(sample: Sample) -> None:
     obj = sample.obj
     try:
-        if not hasattr(obj, "__cuda_stream__"):
-            raise NotOffered("the object does not offer __cuda_stream__")
+        is_offered = hasattr(obj, "__cuda_stream__")
+    except Exception as error:
+        raise Choked("hasattr(obj, '__cuda_stream__') raises", "AttributeError", show_error(error)) from None
+    if not is_offered:
+        raise NotOffered("the object does not offer __cuda_stream__")
+    try:
         stream.announce(obj)
-    except NotOffered:
-        raise
     except Exception as error:
         raise Harmful("__cuda_stream__() raises", "(0, handle)", show_error(error)) from None
     if not callable(obj.__cuda_stream__):

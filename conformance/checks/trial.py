@@ -65,7 +65,7 @@ _PLAIN_CANDIDATES = [
 
 
 class Choked(Hazard):
-    """The consumer raised by accident rather than by design."""
+    """The subject raised by accident rather than by design."""
 
     blocks = True
 

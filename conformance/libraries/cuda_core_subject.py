@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from importlib import import_module
 from typing import Any
-
-from cuda.core import Device
-from cuda.core.utils import StridedMemoryView
 
 from conformance.cases import Array, compact_strides
 from conformance.probes import Layout, abi
@@ -15,10 +13,14 @@ from conformance.specimens.storage import require_gpu
 from conformance.subject import Subject
 from interop import driver
 
+# Early releases kept everything in a subpackage, and had one constructor for all protocols.
+PACKAGE = "cuda.core" if hasattr(import_module("cuda.core"), "Device") else "cuda.core.experimental"
+StridedMemoryView = import_module(f"{PACKAGE}.utils").StridedMemoryView
+
 
 def current_device() -> Any:
     require_gpu()
-    device = Device()
+    device = import_module(PACKAGE).Device()
     device.set_current()
     return device
 
@@ -33,19 +35,19 @@ def stream_for(obj: Any) -> int:
     return 1
 
 
-def parsed(view: Any) -> Any:
-    """The view validates these only when they are first read."""
-    _ = view.dtype, view.shape, view.strides
+def view_by(constructor: str, obj: Any, **keywords: Any) -> Any:
+    view = getattr(StridedMemoryView, constructor, StridedMemoryView)(obj, **keywords)
+    _ = view.dtype, view.shape, view.strides  # it validates these only when they are first read
     return view
 
 
 def from_dlpack(obj: Any) -> Any:
-    return parsed(StridedMemoryView.from_dlpack(obj, stream_ptr=stream_for(obj)))
+    return view_by("from_dlpack", obj, stream_ptr=stream_for(obj))
 
 
 def from_cuda_array_interface(obj: Any) -> Any:
     current_device()
-    return parsed(StridedMemoryView.from_cuda_array_interface(obj, stream_ptr=1))
+    return view_by("from_cuda_array_interface", obj, stream_ptr=1)
 
 
 def read(view: Any) -> Array:
@@ -68,7 +70,7 @@ SUBJECT = Subject(
     variants={"cuda": lambda values: from_dlpack(DLPackSpecimen(values, kind="cuda"))},
     consumers={
         "dlpack": from_dlpack,
-        "array-interface": lambda obj: parsed(StridedMemoryView.from_array_interface(obj)),
+        "array-interface": lambda obj: view_by("from_array_interface", obj),
         "cuda-array-interface": from_cuda_array_interface,
         "cuda-stream": lambda obj: current_device().create_stream(obj),
     },

@@ -15,7 +15,9 @@ from conformance.subject import Subject
 def make(values: Array) -> Any:
     """An array with the strides of `values`."""
     require_gpu()
-    if not values.dtype.isnative or any(n % values.itemsize for n in (address_of(values), *values.strides)):
+    if not values.dtype.isnative or any(
+        n % values.dtype.alignment for n in (address_of(values), *values.strides)
+    ):
         raise ValueError("CuPy's kernels need aligned elements in native byte order")
     if values.size == 0:
         return cupy.empty(values.shape, values.dtype)

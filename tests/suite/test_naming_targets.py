@@ -95,7 +95,7 @@ def test_a_script_with_its_own_class(folder, guard):
     (folder / "script.py").write_text(
         "import conformance\n"
         "class Box:\n"
-        "    def __init__(self, values): self.values, self.__array_interface__ = values, values.__array_interface__\n"
+        "    def __init__(self, v): self.v, self.__array_interface__ = v, v.__array_interface__\n"
         f"{guard}\n"
         "    import numpy as np\n"
         "    report = conformance.check(lambda v: Box(np.copy(v)), select=['ai.dict'], cases=['0-d'])\n"

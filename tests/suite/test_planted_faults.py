@@ -9,7 +9,7 @@ from suite.toy.bench import FAULTS, Bench
 from conformance.checks import CHECKS
 from conformance.execution import UNFINISHED
 from conformance.registry import RULES
-from conformance.results import FAILURES
+from conformance.results import FAILURES, FINDINGS
 
 REAL = pytest.param("real", marks=pytest.mark.gpu)
 GPU_FAULTS = [name for name, fault in FAULTS.items() if fault.needs_gpu]
@@ -31,7 +31,9 @@ def assert_found_alone(bench, name, gpu):
         scope = {"cases": [fault.case], "select": [fault.rule if "stream" in fault.rule else fault.rule[:3]]}
     report = bench.check(name, gpu, **scope)
     verdicts = {(result.rule, result.case): result for result in report.results}
-    assert verdicts[fault.rule, fault.case].status == fault.status, report.findings
+    # What a real driver does with a destroyed stream is undefined, so any finding will do.
+    statuses = FINDINGS if (gpu, fault.rule) == ("real", "cai.stream.lifetime") else {fault.status}
+    assert verdicts[fault.rule, fault.case].status in statuses, report.findings
     assert not [result for result in report.findings if result.rule not in (fault.rule, *fault.also)]
     assert not [result for result in report.results if UNFINISHED in result.message]
 
@@ -55,7 +57,7 @@ def test_a_gpu_fault_is_found_by_its_rule_alone(bench, name, gpu):
 @pytest.mark.parametrize("gpu", ["simulated", REAL])
 def test_every_check_is_passed_by_a_sound_subject(bench, gpu):
     pytest.importorskip("ml_dtypes")
-    reports = [bench.check(name, gpu) for name in sound.CLEAN]
+    reports = [bench.check(name, gpu, cases=sound.FEWER_CASES.get(name, ())) for name in sound.CLEAN]
     assert not [finding for report in reports for finding in report.findings]
     reports.append(bench.check("imports-to-the-host", gpu, select=["dlpack.dl-device.stream"]))
     results = [result for report in reports for result in report.results]

@@ -7,6 +7,7 @@ import numpy as np
 from suite.toy.arrays import Array, Ownership, streams_in_use
 from suite.toy.faults import breaks, override, skip
 from suite.toy.importers import CudaImporter, DLPackImporter, HostImporter, StreamImporter, TableImporter
+from suite.toy.simulated_gpu import synchronize_regardless
 
 from conformance import native
 from conformance.cases import compact_strides
@@ -141,7 +142,7 @@ class AsksForTheHostWithAStream(DLPackImporter):
 class SynchronizesEveryImport(DLPackImporter):
     def finish(self, array, copy):
         if array.kind == "cuda":
-            driver.synchronize(streams_in_use[-1])
+            synchronize_regardless(streams_in_use[-1])
         return super().finish(array, copy)
 
 
@@ -323,7 +324,7 @@ override(
     "consumer/capture",
     "warn",
     gpu=True,
-    wait_for=lambda self, stream: driver.synchronize(stream),
+    wait_for=lambda self, stream: synchronize_regardless(stream),
 )
 override(
     CudaImporter,

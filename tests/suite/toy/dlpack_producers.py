@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 from suite.toy.arrays import Array, TableArray
 from suite.toy.faults import breaks, override, skip
+from suite.toy.simulated_gpu import synchronize_regardless
 
 from conformance.probes import abi
 from interop import driver
@@ -195,7 +196,7 @@ with_order("dlpack.stream.legacy", ignoring(1))
 with_order("dlpack.stream.per-thread", ignoring(2))
 with_order("dlpack.stream.no-sync", lambda self, stream: Array.order(self, None if stream == -1 else stream))
 with_order(
-    "dlpack.stream.capture", lambda self, stream: stream == -1 or driver.synchronize(self.stream), "warn"
+    "dlpack.stream.capture", lambda self, stream: stream == -1 or synchronize_regardless(self.stream), "warn"
 )
 
 

@@ -9,7 +9,7 @@ import time
 from collections import deque
 from types import SimpleNamespace
 
-from interop import DriverError, driver
+from interop import DriverError, UnsupportedError, driver
 
 queues = {1: deque(), 2: deque()}
 allocations = {}
@@ -97,10 +97,19 @@ def is_idle(stream, device=None):
 
 def synchronize(stream, device=None):
     if stream in captures:
-        captures[stream] = "void"
-        raise DriverError("CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED")
+        raise UnsupportedError("the host cannot wait for a capturing stream")
     while not is_idle(stream):
         time.sleep(0.001)
+
+
+def synchronize_regardless(stream):
+    """As a library does that calls CUDA directly, without the guard of `interop.driver`."""
+    if not driver.is_capturing(stream):
+        driver.synchronize(stream)
+    elif stream in captures:
+        captures[stream] = "void"
+    else:
+        ctypes.CDLL("libcuda.so.1").cuStreamSynchronize(ctypes.c_void_p(stream))
 
 
 def end_capture(stream):

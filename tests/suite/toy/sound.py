@@ -1,6 +1,7 @@
 """Subjects that break no rule: plain ones, and odd ones that invite a false alarm."""
 
 import numpy as np
+from suite.toy import pure_python
 from suite.toy.arrays import Array, Stream, TableArray
 from suite.toy.importers import CudaImporter, DLPackImporter, HostImporter, StreamImporter, TableImporter
 from suite.toy.interface_producers import StructArray
@@ -49,6 +50,23 @@ CLEAN = {
     "stream-importer": StreamImporter.subject(),
 }
 """These give no finding at all."""
+
+_TELLING = (
+    "float32",
+    "bool",
+    "empty",
+    "fortran",
+    "read-only",
+    "byte-swapped",
+    "record",
+    "float4_e2m1fn",
+    "masked",
+)
+FEWER_CASES = {
+    "array": (*_TELLING, *(f"cuda/{name}" for name in _TELLING), "stream"),
+    "carried-stream": ("cuda/float32",),
+}
+"""On a GPU, a case for each rule is enough; the built-in subjects run them all."""
 
 
 class SplitsItsPointer(Array):
@@ -127,6 +145,7 @@ def consuming(take):
 
 
 UNUSUAL = {
+    "pure-python": Subject("unusual", make=pure_python.Exporter, consumers={"dlpack": pure_python.take}),
     "splits-its-pointer": producing(SplitsItsPointer.wrap),
     "legacy-only": producing(LegacyOnly.wrap),
     "versioned-only": producing(VersionedOnly.wrap),

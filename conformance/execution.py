@@ -121,7 +121,7 @@ def _is_cuda_ruined() -> bool:
         return False
     try:
         driver.is_idle(LEGACY_STREAM)
-    except RuntimeError:
+    except interop.InteropError:
         return True
     return False
 

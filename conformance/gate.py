@@ -53,6 +53,11 @@ class Reading:
     keep: object = None
 
 
+HandOver = Callable[[], Reading | bytes | Callable[[], bytes]]
+"""Makes a hand-off. Returns where the receiver would read; or the bytes that it has read on the host; or,
+if it has taken a copy, a function that fetches the copy's bytes once the gate is open."""
+
+
 class Gate:
     """Holds back all work queued on `stream` inside the `with` block.
 
@@ -99,14 +104,11 @@ class Gate:
         return False
 
 
-def judge(
-    stream: int, ptr: int, nbytes: int, hand_over: Callable[[], Reading | bytes], patience: float = PATIENCE
-) -> Order:
+def judge(stream: int, ptr: int, nbytes: int, hand_over: HandOver, patience: float = PATIENCE) -> Order:
     """Calls `hand_over` while a write to the `nbytes` at `ptr` is pending on `stream`.
 
-    `hand_over` returns where and on which stream the receiver would read, or the bytes that it has read
-    on the host. It is called three times, and the memory ends up as it was. Raises `Inconclusive` if a
-    control with no hand-off does not race.
+    It is called three times, and the memory ends up as it was. Raises `Inconclusive` if a control with no
+    hand-off does not race.
     """
     with _Experiment(stream, ptr, nbytes).restoring() as experiment:
         # Two ungated runs learn what stale and fresh data look like, and get lazy loading out of the way.
@@ -163,10 +165,12 @@ class _Experiment:
         finally:
             self._write(original)
 
-    def rehearse(self, fill: bytes, hand_over: Callable[[], Reading | bytes]) -> tuple[bytes, int | None]:
+    def rehearse(self, fill: bytes, hand_over: HandOver) -> tuple[bytes, int | None]:
         self._write(fill * self.nbytes)
         reading = hand_over()
-        return (reading, None) if isinstance(reading, bytes) else (self._read(reading), reading.stream)
+        if isinstance(reading, Reading):
+            return self._read(reading), reading.stream
+        return reading() if callable(reading) else reading, None
 
     @contextmanager
     def control(self, reader: int | None) -> Iterator[int]:
@@ -182,7 +186,7 @@ class _Experiment:
             self.side = driver.create_stream()
         raise Inconclusive("the control did not race: these two streams are ordered even with no hand-off")
 
-    def run(self, hand_over: Callable[[], Reading | bytes], fresh: bytes, patience: float) -> Order:
+    def run(self, hand_over: HandOver, fresh: bytes, patience: float) -> Order:
         self._write(_STALE * self.nbytes)
         with scratch(_FRESH * self.nbytes) as source, scratch() as out:
             with Gate(self.stream, patience) as gate:
@@ -193,10 +197,12 @@ class _Experiment:
                     reader = seen.stream or self.side.handle
                     driver.copy(out, seen.ptr, self.nbytes, reader)
                     gate.is_overtaken_by(reader)
+                elif callable(seen):
+                    gate.is_overtaken_by(self.stream)  # never so; this gives an unordered copy its time
             if isinstance(seen, Reading):
                 driver.synchronize(reader)
                 seen = ctypes.string_at(out, self.nbytes)
-        if seen != fresh:
+        if (seen() if callable(seen) else seen) != fresh:
             return Order.RACING
         return Order.BLOCKING if blocked else Order.ORDERED
 

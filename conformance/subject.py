@@ -67,6 +67,13 @@ class Subject:
                 )
 
 
+def requires_stream(make: Callable[..., Any]) -> bool:
+    """Whether `make` has a `stream` keyword with no default."""
+    if not names_keyword(make, "stream"):
+        return False
+    return inspect.signature(make).parameters["stream"].default is inspect.Parameter.empty
+
+
 def names_keyword(function: Callable[..., Any], keyword: str) -> bool | None:
     """Whether `function` has a parameter of that name; None if its signature is hidden."""
     try:

@@ -20,7 +20,7 @@ from typing import Any
 
 from conformance import transport
 from conformance.results import UsageError
-from conformance.subject import PROTOCOLS, Subject
+from conformance.subject import PROTOCOLS, Subject, requires_stream
 from conformance.verdicts import show_error
 
 # Each built-in subject, and the packages that it cannot do without.
@@ -112,7 +112,7 @@ class Target:
             return Subject(self.name, cases={OBJECT_CASE: lambda: found}), True
         if _accepts(found, 0) and not _first_parameter_wants_values(found):
             return Subject(self.name, cases={OBJECT_CASE: found}), False
-        if _accepts(found, 1) is False:
+        if _accepts(found, 1) is False and not requires_stream(found):
             raise UsageError(f"{self.name} must take one NumPy array, or no arguments")
         return Subject(self.name, make=found), False
 

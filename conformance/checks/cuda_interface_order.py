@@ -10,10 +10,12 @@ from conformance import gate
 from conformance.checks.interface_fields import Offer, offered
 from conformance.checks.model import consumer
 from conformance.checks.order import (
+    NOTES,
     carries_stream,
     current_stream,
     judge_import,
     keep_capture,
+    named_stream,
     new_stream,
     ordered,
     staged,
@@ -24,7 +26,7 @@ from conformance.probes import interface
 from conformance.probes.memory import LEGACY_STREAM
 from conformance.specimens.storage import require_gpu
 from conformance.subject import names_keyword
-from conformance.verdicts import Broken, Hazard, Irrelevant, Refused, show_error
+from conformance.verdicts import Broken, Hazard, Irrelevant, Refused, Unavailable, show_error
 from interop import driver
 
 IMPORTS = "cai.import.values"
@@ -90,25 +92,37 @@ def holds_the_producer_back(trial: Trial) -> str:
     require_gpu()
     producer = driver.create_stream()
     specimen = trial.specimen(stream=producer.handle)
-    # Only work that the import itself queues can be judged, so a copy is asked for where possible.
+    # A copy is work that the import itself queues, and so the clearest case.
     keywords = {"copy": True} if names_keyword(trial.subject.consumers[trial.protocol], "copy") else {}
     with current_stream(trial.subject) as current, gate.scratch(bytes(16)) as zeros:
-        layout = trial.layout_of(trial.take(specimen, **keywords))
-        if layout and specimen.storage.holds(layout.ptr):
-            raise Irrelevant("the consumer only wraps the memory, and queues no work that it could fence")
-        worker = current or LEGACY_STREAM
-        driver.synchronize(worker)
+        rehearsal = trial.take(specimen, **keywords)
+        layout = trial.layout_of(rehearsal)
+        worker = named_stream(rehearsal) or current or LEGACY_STREAM
+        if worker == producer.handle:
+            return "the consumer works on the producer's stream"
+        trial.read(rehearsal)
+        del rehearsal  # frees a block for the real run, which an allocation might synchronize
         with gate.controlled(worker, producer.handle), gate.Gate(worker) as shut:
             result = trial.take(specimen, **keywords)
             order = Order.ORDERED if shut.is_shut else Order.BLOCKING
-            shut.is_overtaken_by(worker)  # time for a copy on some third stream to finish
+            shut.is_overtaken_by(worker)  # never so; this gives a copy on some third stream its time
             driver.copy(specimen.storage.ptr, zeros, specimen.values.itemsize, producer.handle)
-            shut.is_overtaken_by(producer.handle)
+            is_held = not shut.is_overtaken_by(producer.handle)
         driver.synchronize(producer.handle)
-        if trial.read(result).flat[0] == 0:
-            message = "the producer's stream is not held back while the consumer reads"
-            raise Broken(message, "ordered: the values at the time of the import", "racing: a later write")
-    return ordered(order, "")
+        is_overwritten = trial.read(result).flat[0] == 0
+    if layout and specimen.storage.holds(layout.ptr):
+        if is_held:
+            return NOTES[order]
+        message = "the result is used on another stream, and nothing holds the producer's back"
+        raise Hazard(message, "a view on the producer's stream", "racing: a later write overtakes a read")
+    if is_overwritten:
+        message = "the producer's stream is not held back while the consumer reads"
+        raise Broken(message, "ordered: the values at the time of the import", "racing: a later write")
+    if not is_held and layout and layout.on_device:
+        raise Unavailable(
+            "the copy ran on a stream that the suite does not know; give the Subject `use_stream`"
+        )
+    return NOTES[order] if is_held else "the consumer has finished reading when it returns"
 
 
 @consumer("cai.sync.capture", IMPORTS, BEFORE_USE, on="capture", lenient=True, taints=True)

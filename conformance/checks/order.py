@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -15,7 +15,7 @@ from conformance.checks.sample import Sample
 from conformance.checks.trial import Trial
 from conformance.gate import Order, Reading
 from conformance.probes import Layout, dlpack, exchange, interface, stream
-from conformance.probes.memory import LEGACY_STREAM, memory_kind, read_host
+from conformance.probes.memory import LEGACY_STREAM, memory_kind
 from conformance.specimens.storage import require_gpu
 from conformance.subject import Subject, names_keyword
 from conformance.verdicts import Broken, Hazard, Irrelevant, Outcome, Unavailable, show_error
@@ -44,10 +44,10 @@ class Stage:
     is_carried: bool
     is_guess: bool
 
-    def judge(self, hand_over: Callable[[], Reading | bytes], patience: float = gate.PATIENCE) -> Order:
+    def judge(self, hand_over: gate.HandOver, patience: float = gate.PATIENCE) -> Order:
         return gate.judge(self.stream, self.layout.ptr, self.layout.dtype.itemsize, hand_over, patience)
 
-    def expect_order(self, hand_over: Callable[[], Reading | bytes], message: str) -> str:
+    def expect_order(self, hand_over: gate.HandOver, message: str) -> str:
         return ordered(self.judge(hand_over), message, Hazard if self.is_guess else Broken)
 
 
@@ -118,46 +118,54 @@ def _declared_stream(obj: Any) -> int:
 def judge_import(trial: Trial, prepare: Callable[[Any], object] = id) -> Order:
     """Has the consumer import a specimen while a write to it is pending on the specimen's stream."""
     require_gpu()
-    producer = driver.create_stream()
+    producer, side = driver.create_stream(), driver.create_stream()
     specimen = trial.specimen(stream=producer.handle)
     prepare(specimen)
-    side = driver.create_stream()
+    judge = partial(gate.judge, producer.handle, specimen.storage.ptr, specimen.values.itemsize)
+
+    def fetch_later() -> Callable[[], bytes]:
+        result = trial.take(specimen)
+        return lambda: np.ravel(trial.read(result))[:1].tobytes()
+
+    def read_on_the_stream_passed() -> Reading:
+        result = trial.take(specimen)
+        passed = specimen.calls[-1].get("stream")
+        return Reading(specimen.storage.ptr, passed or LEGACY_STREAM, result)
+
     with current_stream(trial.subject) as current:
-
-        def hand_over() -> Reading | bytes:
-            return reading_of(trial, trial.take(specimen), current, side.handle)
-
-        def hand_over_on_the_stream_passed() -> Reading | bytes:
-            reading = hand_over()
-            passed = specimen.calls[-1].get("stream") if specimen.calls else None
-            if isinstance(reading, bytes) or passed == -1 or not specimen.calls:
-                return reading
-            return replace(reading, stream=passed or LEGACY_STREAM)
-
-        judge = partial(gate.judge, producer.handle, specimen.storage.ptr, specimen.values.itemsize)
-        order = judge(hand_over)
-        # With no current stream to go by, a race may be the fault of the result's own export.
-        return judge(hand_over_on_the_stream_passed) if order is Order.RACING and current is None else order
+        layout = trial.layout_of(trial.take(specimen))
+        is_view = layout is not None and specimen.storage.holds(layout.ptr)
+        if not is_view and (trial.subject.read or layout is None or not layout.on_device):
+            return judge(fetch_later)
+        order = judge(lambda: _next_read(trial, trial.take(specimen), current, side.handle))
+        # With no current stream to go by, a race may be the fault of the view's own export.
+        has_passed_one = bool(specimen.calls) and specimen.calls[-1].get("stream") != -1
+        if order is Order.RACING and current is None and is_view and has_passed_one:
+            return judge(read_on_the_stream_passed)
+        return order
 
 
-def reading_of(trial: Trial, result: Any, current: int | None, side: int) -> Reading | bytes:
-    """Where the consumer's own next operation on `result` would read."""
-    described = None
+def named_stream(result: object) -> int | None:
+    """The stream in the CUDA interface of a consumer's result."""
+    try:
+        return interface.layout(result, interface.CUDA).stream
+    except Exception:
+        return None
+
+
+def _next_read(trial: Trial, result: Any, current: int | None, side: int) -> Reading:
+    """Where and on which stream the next operation on a consumer's result would read."""
     with suppress(Exception):
         described = interface.layout(result, interface.CUDA)
-    if described and (described.stream or current):
-        return Reading(described.ptr, described.stream or current, result)
+        if described.stream or current:
+            return Reading(described.ptr, described.stream or current, result)
     if current is None:
         with suppress(Exception):
             exported = dlpack.decode(dlpack.request(result, stream=side)).layout()
-            if exported.on_device:
-                return Reading(exported.ptr, side, exported)
-    layout = described or trial.layout_of(result)
-    if layout and layout.on_device:
-        return Reading(layout.ptr, current or LEGACY_STREAM, (result, layout))
-    return (
-        read_host(layout.ptr, layout.dtype.itemsize) if layout else np.ravel(trial.read(result))[:1].tobytes()
-    )
+            return Reading(exported.ptr, side, exported)
+    if (layout := trial.layout_of(result)) is None:
+        raise Unavailable("the result cannot be read while a write is pending")
+    return Reading(layout.ptr, current or LEGACY_STREAM, (result, layout))
 
 
 def ordered(order: Order, message: str, finding: type[Outcome] = Broken) -> str:

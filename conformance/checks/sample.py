@@ -12,7 +12,7 @@ import numpy as np
 from conformance.cases import Array, Case, address_of
 from conformance.probes import dlpack
 from conformance.probes.layout import Layout
-from conformance.subject import Subject
+from conformance.subject import Subject, requires_stream
 from conformance.verdicts import Outcome, Refused, show_error
 
 
@@ -41,6 +41,8 @@ class Sample:
         if self.case and values is None:
             values = self.case.values()
         try:
+            if self.case and "stream" not in keywords and requires_stream(self.factory):
+                keywords["stream"] = self.subject.make_stream() if self.subject.make_stream else None
             return self.factory(values, **keywords) if self.case else self.factory()
         except Outcome:
             raise

@@ -317,6 +317,17 @@ override(
     stream_of=lambda self, keys: {2: None}.get(keys.get("stream"), keys).get("stream"),
 )
 override(CudaImporter, "cai.sync.before-use", "consumer/pending-write", gpu=True, wait_for=skip)
+override(
+    CudaImporter, "cai.sync.after-use", "consumer/pending-read", "warn", gpu=True, take=HostImporter.take
+)
+override(
+    CudaImporter,
+    "cai.sync.before-use",
+    "consumer/pending-write",
+    gpu=True,
+    take=lambda self, obj: HostImporter.take(self, obj).clone("cuda", streams_in_use[-1]),
+    wait_for=skip,
+)
 override(CudaImporter, "cai.sync.after-use", "consumer/pending-read", gpu=True, hold_back=skip)
 override(
     CudaImporter,

@@ -2,7 +2,7 @@
 
 import numpy as np
 from suite.toy import pure_python
-from suite.toy.arrays import Array, Stream, TableArray
+from suite.toy.arrays import Array, Stream, TableArray, use_stream
 from suite.toy.importers import CudaImporter, DLPackImporter, HostImporter, StreamImporter, TableImporter
 from suite.toy.interface_producers import StructArray
 
@@ -33,7 +33,26 @@ class HostTargetImporter(DLPackImporter):
         return obj.__dlpack__(max_version=(1, 3), dl_device=(abi.CPU, 0))
 
 
-def upload_with_stream(values, stream=None):
+class PrivateStreamImporter(CudaImporter):
+    """Copies on a stream that only its own `read` knows of."""
+
+    def take(self, obj):
+        stream = Stream()
+        with use_stream(stream):
+            copied = super().take(obj, copy=True)
+        copied.private = stream
+        return copied
+
+    @classmethod
+    def subject(cls):
+        def read(array):
+            array.private.synchronize()
+            return array.read()
+
+        return Subject(cls.__name__, consumers={cls.protocol: cls().take}, read=read)
+
+
+def upload_with_stream(values, *, stream):
     array = Array.upload(values)
     array.carried = stream
     return array
@@ -47,6 +66,7 @@ CLEAN = {
     "dlpack-importer": TableImporter.subject(),
     "host-importer": HostImporter.subject(),
     "cuda-importer": CudaImporter.subject(),
+    "private-stream-importer": PrivateStreamImporter.subject(),
     "stream-importer": StreamImporter.subject(),
 }
 """These give no finding at all."""
@@ -65,6 +85,7 @@ _TELLING = (
 FEWER_CASES = {
     "array": (*_TELLING, *(f"cuda/{name}" for name in _TELLING), "stream"),
     "carried-stream": ("cuda/float32",),
+    "private-stream-importer": ("consumer/pending-write", "consumer/pending-read"),
 }
 """On a GPU, a case for each rule is enough; the built-in subjects run them all."""
 

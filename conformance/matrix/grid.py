@@ -14,7 +14,7 @@ def to_html(matrix: Matrix) -> str:
         tag("h1", "Can I hand this array over?"),
         tag(
             "p",
-            "Each bar is an entry point, with a mark for each awkward array. It names the worst fault, or "
+            "Each bar is an entry point, with a mark for each awkward array. It names the worst faults, or "
             "else the commonest outcome. Open one for its cases and their code.",
         ),
         tag(
@@ -50,17 +50,17 @@ def _badge(outcome: str) -> Element:
 
 
 def _bar(cell: Cell, panel: str) -> Element:
-    first, look = cell.trials[0], OUTCOMES[cell.outcome]
+    first = cell.trials[0]
     marks = "".join(OUTCOMES[name].symbol * cell.counts[name] for name in OUTCOMES)
     return tag(
         "button",
         tag("code", first.route),
-        tag("strong", cell.outcome),
+        tag("strong", cell.label),
         tag("span", marks, class_="marks"),
         tag("span", cell.share),
-        class_=f"bar {look.tone}",
+        class_=f"bar {cell.tone}",
         popovertarget=panel,
-        aria_label=f"{first.source} to {first.destination} by {first.route}: {cell.outcome}, {cell.share}",
+        aria_label=f"{first.source} to {first.destination} by {first.route}: {cell.label}, {cell.share}",
     )
 
 

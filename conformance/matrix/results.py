@@ -53,16 +53,24 @@ class Cell:
         return Counter(trial.outcome for trial in self.trials)
 
     @property
-    def outcome(self) -> str:
-        """The worst fault, if there is one, and otherwise what happens most."""
+    def outcomes(self) -> list[str]:
+        """What the cell is named after: its gravest faults or, if it has none, what happens most."""
         counts = self.counts
-        return next(
-            (fault for fault in FAULTS if counts[fault]), max(OUTCOMES, key=lambda name: counts[name])
-        )
+        faults = [fault for fault in FAULTS if counts[fault]]
+        grave = [fault for fault in faults if OUTCOMES[fault].tone != "hazard"]
+        return grave or faults or [max(OUTCOMES, key=lambda name: counts[name])]
+
+    @property
+    def tone(self) -> str:
+        return OUTCOMES[self.outcomes[0]].tone
+
+    @property
+    def label(self) -> str:
+        return ", ".join(self.outcomes)
 
     @property
     def share(self) -> str:
-        return f"{self.counts[self.outcome]}/{len(self.trials)}"
+        return f"{sum(self.counts[name] for name in self.outcomes)}/{len(self.trials)}"
 
 
 @dataclass

@@ -47,7 +47,7 @@ class HandOff:
         producer, consumer = self.source.framework, self.destination
         streams = [producer.use_stream.format("producer"), consumer.use_stream.format(consumer.new_stream)]
         lines = [
-            f"{consumer.read.format(call)}  # A first call loads code, which can synchronize by accident.",
+            f"{consumer.read.format(call)}  # Loading code would synchronize.",
             f"with pending_write({producer.pointer.format('x')}, values + 1, producer):",
             f"    y = {call}",
             f"    seen = {consumer.read.format('y')}",

@@ -44,7 +44,7 @@ def print_matrix(console: Console, matrix: Matrix) -> None:
 
 
 def _entry(cell: Cell | None) -> Text:
-    return Text(f"{cell.outcome} {cell.share}", _STYLES[OUTCOMES[cell.outcome].tone]) if cell else Text()
+    return Text(f"{cell.label} {cell.share}", _STYLES[cell.tone]) if cell else Text()
 
 
 def _print_faults(console: Console, matrix: Matrix) -> None:

@@ -13,7 +13,6 @@ from importlib.resources import files
 from pathlib import Path
 from xml.etree import ElementTree
 
-import jsonschema
 import pytest
 from gate_project import (
     ABORTS_ON_INT8,
@@ -33,6 +32,7 @@ QUICK = ("lib.py:make", "--select", "ai.attribute", "--select", "ai.strides")
 
 
 def test_numpy_is_green_in_every_report(tmp_path):
+    jsonschema = pytest.importorskip("jsonschema")
     project = Project(tmp_path)
     done = project.check("numpy", "--junit", "out/junit.xml", "--html", "out/page.html")
     assert done.returncode == 0, done.stdout

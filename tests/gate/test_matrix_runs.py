@@ -106,8 +106,9 @@ def test_one_fault_outweighs_any_number_of_sound_cases():
     def cell(*outcomes):
         return Cell([Trial("a", "b", "route", "case", outcome, "", "") for outcome in outcomes])
 
-    assert cell("shared", "shared", "read-only lost", "racing").outcome == "racing"
-    assert cell("refused", "shared", "refused").outcome == "refused"
+    assert cell("shared", "shared", "read-only lost", "racing", "wrong").label == "wrong, racing"
+    assert cell("shared", "shared", "read-only lost").label == "read-only lost"
+    assert cell("refused", "shared", "refused").label == "refused"
 
 
 @pytest.mark.gpu

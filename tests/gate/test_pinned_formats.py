@@ -6,7 +6,6 @@ import shutil
 from importlib.resources import files
 from pathlib import Path
 
-import jsonschema
 import pytest
 
 from conformance.baseline import Baseline
@@ -19,6 +18,8 @@ from conformance.registry import RULES
 from conformance.reports.json_report import to_json
 from conformance.settings import PARSERS
 from conformance.targets import BUILTIN_NAMES
+
+jsonschema = pytest.importorskip("jsonschema")
 
 STORED = Path(__file__).parent / "stored"
 

@@ -6,7 +6,6 @@ import re
 from importlib.resources import files
 from xml.etree import ElementTree
 
-import jsonschema
 import pytest
 from gate_samples import AWKWARD, SHOWN, SUBJECT, awkward_outcome
 from markdown_it import MarkdownIt
@@ -17,6 +16,8 @@ from conformance.reports.json_report import from_json, to_json
 from conformance.reports.junit import to_junit
 from conformance.reports.outcome import Clause, Outcome, Record
 from conformance.reports.terminal import print_outcome
+
+jsonschema = pytest.importorskip("jsonschema")
 
 SCHEMA = json.loads((files("conformance.reports") / "report.schema.json").read_text())
 

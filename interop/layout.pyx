@@ -32,8 +32,8 @@ cdef class Description:
 
     def __cinit__(self):
         # Until a reader fills it, a description is a sound one of no bytes.
-        self.dtype = BYTE
-        self.layout = Layout(0, self.inline_axes, self.inline_axes + 1, 0, DLDevice(kDLCPU, 0), 1)
+        self.dtype, self.layout.device = BYTE, DLDevice(kDLCPU, 0)
+        set_ndim(self, 1)
 
     def __init__(self, *args, **kwargs):
         raise TypeError("call interop.view() or interop.View.from_pointer() to describe memory")

@@ -195,4 +195,8 @@ def test_a_view_is_immutable():
     for name in ("ptr", "shape", "dtype", "owner", "stream", "anything"):
         with pytest.raises(AttributeError):
             setattr(view, name, None)
-    assert np.asarray(interop.View.__new__(interop.View)).size == 0
+
+
+def test_a_view_that_no_reader_filled_is_a_sound_empty_one():
+    view = interop.View.__new__(interop.View)
+    assert (view.shape, view.strides, np.from_dlpack(view).shape) == ((0,), (0,), (0,))

@@ -21,7 +21,9 @@ SIGNATURES = {
     "interop:takes_views": "(function)",
     "interop:register_adapter": "(cls, adapter)",
     "interop:release_parked": "(thorough=True)",
-    "interop:View.from_pointer": "(ptr, shape, dtype, *, owner, device, strides=None, readonly=False, stream=None)",
+    "interop:View.from_pointer": (
+        "(ptr, shape, dtype, *, owner, device, strides=None, readonly=False, stream=None)"
+    ),
     "interop:View.__dlpack__": DLPACK,
     "interop:Exporter.__dlpack__": DLPACK,
     "interop:Stream.wait": "(self, other)",
@@ -37,21 +39,31 @@ SIGNATURES = {
 }
 
 MEMBERS = {
-    "interop": "Constraints Device DType InteropError ProtocolError UnsupportedError ConstraintError DriverError "
-    "NoProtocolError __version__",
-    "interop:View": "ptr shape strides dtype device readonly stream stream_handle protocol owner ndim size nbytes "
-    "c_contiguous f_contiguous __dlpack_device__ __array_interface__ __cuda_array_interface__ "
-    "__dlpack_c_exchange_api__",
-    "interop:DType": "name itemsize alignment kind typestr descr is_native is_packed dlpack_code native to_numpy",
+    "interop": (
+        "Constraints Device DType InteropError ProtocolError UnsupportedError ConstraintError DriverError "
+        "NoProtocolError __version__"
+    ),
+    "interop:View": (
+        "ptr shape strides dtype device readonly stream stream_handle protocol owner ndim size nbytes "
+        "c_contiguous f_contiguous __dlpack_device__ __array_interface__ __cuda_array_interface__ "
+        "__dlpack_c_exchange_api__"
+    ),
+    "interop:DType": (
+        "name itemsize alignment kind typestr descr is_native is_packed dlpack_code native to_numpy"
+    ),
     "interop:Device": "kind index dlpack_type",
     "interop:Stream": "handle owner synchronize __cuda_stream__",
     "interop:Token": "close __enter__ __exit__",
     "interop:Constraints": "check",
     "interop:Exporter": "__interop_view__ __dlpack_device__ __array_interface__ __cuda_array_interface__",
-    "interop:Adapter": "uses_dlpack can_be_captured is_plain describe resolve hold is_readonly dtype spare_stream",
-    "interop.driver": "available unavailable_reason version device_count device_name current_device Memory "
-    "PointerInfo Event OwnedStream allocate_on free_on side_stream stream_device synchronize is_idle wait_value "
-    "is_capturing begin_capture end_capture pooled_events",
+    "interop:Adapter": (
+        "uses_dlpack can_be_captured is_plain describe resolve hold is_readonly dtype spare_stream"
+    ),
+    "interop.driver": (
+        "available unavailable_reason version device_count device_name current_device Memory PointerInfo "
+        "Event OwnedStream allocate_on free_on side_stream stream_device synchronize is_idle wait_value "
+        "is_capturing begin_capture end_capture pooled_events"
+    ),
     "interop.protocols.array_interface": "read write",
     "interop.protocols.cuda_array_interface": "read write",
     "interop.protocols.buffer": "read",

@@ -5,7 +5,9 @@ from __future__ import annotations
 import math
 import re
 from dataclasses import dataclass, field
+from functools import cache
 from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -82,10 +84,9 @@ def resolve_dtype(name: str) -> np.dtype[Any]:
         return np.dtype(_RECORD)  # type: ignore[call-overload, no-any-return]
     if not re.match(r"bfloat16|float[468]_", name):
         return np.dtype(name)
-    try:
-        dtype: np.dtype[Any] = np.dtype(getattr(import_module("ml_dtypes"), name))
-    except (ImportError, AttributeError):
-        raise Unavailable(f"{name} needs the ml_dtypes package") from None
+    if not hasattr(_ml_dtypes(), name):
+        raise Unavailable(f"{name} needs a working release of the ml_dtypes package")
+    dtype: np.dtype[Any] = np.dtype(getattr(_ml_dtypes(), name))
     return dtype
 
 
@@ -103,6 +104,14 @@ def extent(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> t
         return 0, 0
     reaches = [(length - 1) * stride for length, stride in zip(shape, strides, strict=True)]
     return sum(r for r in reaches if r < 0), sum(r for r in reaches if r > 0) + itemsize
+
+
+@cache
+def _ml_dtypes() -> ModuleType | None:
+    try:
+        return import_module("ml_dtypes")
+    except Exception:  # a build for another NumPy fails in many ways
+        return None
 
 
 def _integers(text: str, separator: str) -> tuple[int, ...]:

@@ -4,7 +4,6 @@ from cpython.exc cimport PyErr_Clear, PyErr_Occurred
 from cpython.pycapsule cimport (
     PyCapsule_CheckExact,
     PyCapsule_Destructor,
-    PyCapsule_GetContext,
     PyCapsule_GetDestructor,
     PyCapsule_GetName,
     PyCapsule_GetPointer,
@@ -69,10 +68,6 @@ def capsule_name(capsule):
 
 def capsule_pointer(capsule):
     return <uintptr_t>PyCapsule_GetPointer(capsule, PyCapsule_GetName(capsule))
-
-
-def capsule_context(capsule):
-    return <uintptr_t>PyCapsule_GetContext(capsule)
 
 
 def has_destructor(capsule):
@@ -234,7 +229,6 @@ def adopt(uintptr_t reference):
 
 cdef struct Tally:
     long calls
-    long destructor_calls
     Deleter* deleter_field
     void* spoiled
     size_t spoiled_size
@@ -255,7 +249,6 @@ cdef void destroy_capsule(PyObject* capsule) noexcept:
     cdef void* tensor = raw_pointer(capsule, name)
     cdef Tally* tally = <Tally*>tensor - 1
     if tally.deleter_field[0] != NULL:
-        tally.destructor_calls += 1
         tally.deleter_field[0](tensor)
 
 
@@ -281,10 +274,6 @@ cdef class CountedBlock:
     @property
     def calls(self):
         return self.tally.calls
-
-    @property
-    def destructor_calls(self):
-        return self.tally.destructor_calls
 
     def spoil_when_deleted(self, uintptr_t address, size_t size):
         """Has the deleter overwrite that host memory, as freeing it might."""

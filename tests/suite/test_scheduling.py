@@ -114,6 +114,14 @@ def test_the_environment_is_recorded():
     assert {"python", "platform", "cuda"} <= environment.keys()
 
 
+def test_a_broken_ml_dtypes_only_skips_its_cases(tmp_path, monkeypatch):
+    (tmp_path / "ml_dtypes.py").write_text("raise SystemError('built for another NumPy')")
+    monkeypatch.syspath_prepend(tmp_path)
+    results = conformance.check("numpy", select=["ai.attribute.hasattr"]).results
+    assert {result.status for result in results if result.case == "bfloat16"} == {"skipped"}
+    assert {result.status for result in results if result.case == "float32"} == {"pass"}
+
+
 def test_every_rule_has_its_text():
     for rule in RULES.values():
         assert rule.level in ("MUST", "SHOULD", "MAY", "PRACTICE")

@@ -134,6 +134,12 @@ class OddStridesOnShortAxes(Array):
         return sound | {"strides": tuple(step if length > 1 else -(1 << 40) for length, step in pairs)}
 
 
+class KnowsItsShape(Array):
+    @property
+    def shape(self):
+        return self.layout.shape
+
+
 def takes_only_vectors(values):
     if values.ndim != 1 or values.dtype != np.uint8:
         raise ValueError("only vectors of bytes")
@@ -176,7 +182,7 @@ UNUSUAL = {
     "odd-strides-on-short-axes": producing(OddStridesOnShortAxes.wrap),
     "compacts-its-input": producing(lambda values: Array.wrap(np.ascontiguousarray(values))),
     "casts-its-input": producing(lambda values: Array.wrap(values.astype("float32"))),
-    "flattens-its-input": producing(np.ravel),
+    "flattens-its-input": producing(lambda values: KnowsItsShape.wrap(values.ravel())),
     "takes-only-vectors": producing(takes_only_vectors),
     "keeps-everything": producing(keeps_everything),
     "imports-by-copy": consuming(lambda obj: np.from_dlpack(obj).copy()),

@@ -75,7 +75,17 @@ class Project:
 
     def pytest(self, *arguments, **keywords):
         return self.run(
-            sys.executable, "-P", "-m", "pytest", "-p", "no:cacheprovider", "-ra", *arguments, **keywords
+            sys.executable,
+            "-P",
+            "-m",
+            "pytest",
+            "-p",
+            "no:cacheprovider",
+            "-p",
+            "no:hypothesispytest",
+            "-ra",
+            *arguments,
+            **keywords,
         )
 
     def check(self, *arguments, **keywords):

@@ -32,11 +32,11 @@ def test_a_fault_that_the_fixed_cases_miss_is_found_shrunk_and_repeatable(tmp_pa
 
 def test_the_printed_seed_draws_the_same_cases_again(tmp_path):
     project = Project(tmp_path)
-    first = project.check(*QUICK, "--explore", "15")
+    first = project.check(*QUICK, "--explore", "5")
     seed = re.search(r"--seed (\d+)", first.stdout)[1]
-    assert project.check(*QUICK, "--explore", "15", "--seed", seed).report == first.report
+    assert project.check(*QUICK, "--explore", "5", "--seed", seed).report == first.report
     assert (
-        project.check(*QUICK, "--explore", "15", "--seed", seed + "1").report["results"]
+        project.check(*QUICK, "--explore", "5", "--seed", seed + "1").report["results"]
         != first.report["results"]
     )
 

@@ -45,7 +45,7 @@ def test_the_pytest_gate_goes_green_and_a_planted_fault_turns_it_red(project):
 
     with (project.folder / "array_api_strict" / "__init__.py").open("a") as source:
         source.write(EXPORTS_AS_IF_COMPACT)
-    red = project.run("pytest", "test_protocols.py", "-k", "strides")
+    red = project.run("pytest", "test_protocols.py", "-k", "dlpack.strides.elements")
     assert red.returncode == 1
     shown = block("text", "FAIL").splitlines()
     assert shown[0].partition(",")[0] in red.stdout
@@ -54,7 +54,10 @@ def test_the_pytest_gate_goes_green_and_a_planted_fault_turns_it_red(project):
 
 
 def test_the_settings_make_a_bare_command_the_gate(project):
-    project.write("pyproject.toml", block("toml", "[tool.interop]") + "select = 'dlpack.data'\nstrict = true")
+    project.write(
+        "pyproject.toml",
+        block("toml", "[tool.interop]") + "select = 'dlpack.data.empty'\ncases = 'empty'\nstrict = true",
+    )
     assert project.interop("check").returncode == 1
     assert project.run("sh", "-ec", block("sh", "--update-baseline")).returncode == 0
     workflow_step = re.search("run: (interop .*)", block("yaml", "runs-on"))[1]

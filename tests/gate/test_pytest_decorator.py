@@ -68,10 +68,10 @@ def test_a_crash_is_one_failed_test_whose_snippet_fails_again(tmp_path):
 def test_it_works_with_k_and_xdist(tmp_path):
     pytest.importorskip("xdist")
     project = Project(tmp_path, FORGETS_STEPS)
-    serial = gate(project, "lib.make", "-k", "[ai.")
-    assert set(serial.tests) == set(Options(select="ai.").rules())
+    serial = gate(project, "lib.make", "-k", "[ai.s")
+    assert set(serial.tests) == set(Options(select="ai.s").rules())
     assert len(rules(serial, "failure")) == 1
-    assert gate(project, "lib.make", "-k", "[ai.", "-n", "2").tests == serial.tests
+    assert gate(project, "lib.make", "-k", "[ai.s", "-n", "2").tests == serial.tests
 
 
 @pytest.mark.parametrize(

@@ -120,7 +120,7 @@ def _reference_drift(sample: Sample, exercise: Callable[[Any], object]) -> str |
     before = sys.getrefcount(obj)
     for _ in range(_REPEATS):
         exercise(obj)
-    if not eventually(lambda: sys.getrefcount(obj) < before + _REPEATS, sample.build):
+    if not eventually(lambda: sys.getrefcount(obj) < before + _REPEATS, lambda: exercise(sample.build())):
         return "each export leaves a reference to the array behind"
     if sys.getrefcount(obj) <= before - _REPEATS:
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(ballast))
@@ -140,7 +140,8 @@ def _survivor(sample: Sample, exercise: Callable[[Any], object]) -> str | None:
     def survivors() -> list[str]:
         return [name for name, ref in watched.items() if ref() is not None and untouched[name]() is None]
 
-    return None if eventually(lambda: not survivors(), sample.build) else f"{survivors()[0]} is never freed"
+    is_freed = eventually(lambda: not survivors(), lambda: exercise(sample.build()))
+    return None if is_freed else f"{survivors()[0]} is never freed"
 
 
 def _heap_growth(sample: Sample, exercise: Callable[[Any], object]) -> str | None:

@@ -134,6 +134,12 @@ class OddStridesOnShortAxes(Array):
         return sound | {"strides": tuple(step if length > 1 else -(1 << 40) for length, step in pairs)}
 
 
+class ReleasesOnTheNextExport(Array):
+    def keepsake(self):
+        ReleasesOnTheNextExport.latest = self
+        return super().keepsake()
+
+
 class KnowsItsShape(Array):
     @property
     def shape(self):
@@ -178,6 +184,7 @@ UNUSUAL = {
     "versioned-only": producing(VersionedOnly.wrap),
     "refuses-strides": producing(RefusesStrides.wrap),
     "copies-on-export": producing(CopiesOnExport.wrap),
+    "releases-on-the-next-export": producing(ReleasesOnTheNextExport.wrap),
     "null-deleter": producing(NullDeleter.wrap),
     "odd-strides-on-short-axes": producing(OddStridesOnShortAxes.wrap),
     "compacts-its-input": producing(lambda values: Array.wrap(np.ascontiguousarray(values))),

@@ -56,7 +56,7 @@ def test_the_pytest_gate_goes_green_and_a_planted_fault_turns_it_red(project):
 def test_the_settings_make_a_bare_command_the_gate(project):
     project.write(
         "pyproject.toml",
-        block("toml", "[tool.interop]") + "select = 'dlpack.data.empty'\ncases = 'empty'\nstrict = true",
+        block("toml", "[tool.interop]") + "select = 'dlpack.data.empty'\nstrict = true",
     )
     assert project.interop("check").returncode == 1
     assert project.run("sh", "-ec", block("sh", "--update-baseline")).returncode == 0

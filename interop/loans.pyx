@@ -71,6 +71,8 @@ cdef int order_return(Description memory, Stream stream) except -1:
 @cython.nonecheck(True)
 cpdef Loan lend(Description memory, Stream stream):
     """Make the stream wait for the data, and start a loan."""
+    if parked:  # so that a program which only exports copies does not pile up owners
+        release_parked(False)
     cdef Loan loan = Loan.__new__(Loan)
     if memory.layout.size and not is_producers(memory, stream):
         loan.capture = make_ready_on(memory, stream.handle)
@@ -112,7 +114,7 @@ cdef bint settle_or_park(Description memory, Stream stream, int64_t capture, eve
 cpdef Py_ssize_t release_parked(bint thorough=True) except -1:
     """Let go of the parked owners that are now safe to release. Returns how many stay parked.
 
-    Every view and hand-off does this, but stops at the first owner that must stay.
+    Every view and loan does this, but stops at the first owner that must stay.
     """
     for _ in range(len(parked)):
         try:

@@ -201,6 +201,22 @@ def test_an_owner_whose_stream_is_unknown_waits_for_the_consumer():
 
 
 @with_standin()
+def test_exported_copies_do_not_pile_up_their_sources():
+    memory = driver.Memory(16)
+    view, owner = (
+        interop.View.from_pointer(memory.ptr, (4,), "f4", owner=memory, device=0),
+        weakref.ref(memory),
+    )
+    variable("busy").value = True
+    view.__dlpack__(copy=True)
+    del view, memory
+    assert owner() is not None
+    variable("busy").value = False
+    interop.View.from_pointer(owner().ptr, (4,), "f4", owner=None, device=0).__dlpack__(copy=True)
+    assert owner() is None
+
+
+@with_standin()
 def test_an_illegal_release_is_parked_and_an_illegal_wait_refused():
     producer, consumer = driver.create_stream(), driver.create_stream()
     source = array(0, producer)

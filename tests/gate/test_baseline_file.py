@@ -3,14 +3,17 @@
 import codecs
 import os
 import tomllib
+from importlib import import_module
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from conformance.baseline import Baseline, Excuse, Key
-from conformance.baseline_update import update_baseline
 from conformance.results import Result, UsageError
+
+pytest.importorskip("tomlkit")
+update_baseline = import_module("conformance.baseline_update").update_baseline
 
 COPIED, STRIDES, TUPLE = "dlpack.flags.is-copied", "dlpack.strides.elements", "ai.shape.tuple"
 

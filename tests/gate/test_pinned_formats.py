@@ -3,13 +3,13 @@
 import json
 import re
 import shutil
+from importlib import import_module
 from importlib.resources import files
 from pathlib import Path
 
 import pytest
 
 from conformance.baseline import Baseline
-from conformance.baseline_update import update_baseline
 from conformance.cases import STANDARD
 from conformance.cli import main
 from conformance.cli.arguments import build_parsers
@@ -20,6 +20,8 @@ from conformance.settings import PARSERS
 from conformance.targets import BUILTIN_NAMES
 
 jsonschema = pytest.importorskip("jsonschema")
+pytest.importorskip("tomlkit")
+update_baseline = import_module("conformance.baseline_update").update_baseline
 
 STORED = Path(__file__).parent / "stored"
 

@@ -115,18 +115,13 @@ cdef Stream from_older_stream(object obj):
     return None
 
 
-cpdef Stream as_stream(object obj):
-    """A Stream from an object with `__cuda_stream__`, an integer handle, or an older framework stream."""
-    if type(obj) is Stream:
-        return <Stream>obj
-    speaker = None if type(obj) is int else optional(obj, "__cuda_stream__")
-    if callable(speaker):
-        return from_answer(obj, speaker())
+cdef Stream from_other_form(object obj):
     cdef Stream stream
-    if speaker is not None:
+    attribute = optional(obj, "__cuda_stream__")
+    if attribute is not None:
         import warnings
 
-        stream = from_answer(obj, speaker)
+        stream = from_answer(obj, attribute)
         message = f"{type(obj).__name__}.__cuda_stream__ is an attribute; the protocol now has it as a method"
         warnings.warn(message, DeprecationWarning, stacklevel=1)
         return stream
@@ -134,6 +129,21 @@ cpdef Stream as_stream(object obj):
     if stream is None:
         raise TypeError(f"{shown(obj)} is not a stream: give an object with __cuda_stream__, or a handle")
     return stream
+
+
+cpdef Stream as_stream(object obj):
+    """A Stream from an object with `__cuda_stream__`, an integer handle, or an older framework stream."""
+    if type(obj) is Stream:
+        return <Stream>obj
+    if type(obj) is not int:
+        try:
+            answer = obj.__cuda_stream__()  # looking before the call would cost a bound method
+        except (AttributeError, TypeError):
+            if callable(optional(obj, "__cuda_stream__")):
+                raise
+        else:
+            return from_answer(obj, answer)
+    return from_other_form(obj)
 
 
 cdef Stream stream_of(Description memory):

@@ -222,6 +222,11 @@ def test_a_stream_keeps_its_owner():
     assert owner() is None
 
 
+def test_an_error_inside_the_stream_method_comes_through():
+    with pytest.raises(AttributeError, match="closed_handle"):
+        interop.as_stream(type("Closed", (), {"__cuda_stream__": lambda self: self.closed_handle})())
+
+
 def test_every_form_of_stream():
     class OldStream(SimpleNamespace):
         pass

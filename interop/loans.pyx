@@ -94,7 +94,8 @@ cdef tuple settle(Description memory, Stream stream, int64_t capture, event):
         return (memory, stream, capture, None)
     if streams.is_idle(stream.handle, device):
         return None
-    event = streams.Event(streams.stream_device(stream.handle) or device)
+    own_device = streams.stream_device(stream.handle)
+    event = streams.Event(device if own_device is None else own_device)
     event.record(stream.handle)
     return (memory, None, capture, event)
 

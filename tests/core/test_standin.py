@@ -201,6 +201,14 @@ def test_an_owner_whose_stream_is_unknown_waits_for_the_consumer():
 
 
 @with_standin()
+def test_an_owner_waits_for_a_consumer_on_device_zero_when_its_memory_is_elsewhere():
+    producer, stream = Forged(device=(2, 1)), driver.create_stream(0)
+    variable("busy").value = True
+    receive(producer, stream=stream)
+    assert (interop.release_parked(), producer.deleted) == (1, 0)
+
+
+@with_standin()
 def test_exported_copies_do_not_pile_up_their_sources():
     memory = driver.Memory(16)
     view, owner = (

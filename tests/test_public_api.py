@@ -2,6 +2,7 @@
 
 import inspect
 import pkgutil
+from importlib import metadata, resources
 
 import pytest
 
@@ -36,6 +37,10 @@ SIGNATURES = {
     "interop.driver:copy": "(destination, source, nbytes, stream, device=None)",
     "interop.protocols.dlpack:read": "(obj, *, stream=None)",
     "interop.protocols.dlpack:write": "(memory, *, versioned=True, copied=False, ignore_readonly=False)",
+    "interop.protocols.dlpack:obstacle": "(memory)",
+    "conformance.gate:judge": "(stream, ptr, nbytes, hand_over, patience=0.6)",
+    # Stored matrices hold snippets that import this.
+    "conformance.matrix.race:pending_write": "(ptr, values, stream)",
 }
 
 MEMBERS = {
@@ -69,7 +74,19 @@ MEMBERS = {
     "interop.protocols.buffer": "read",
     "interop.protocols.dlpack_exchange": "read table_of",
     "interop.protocols.cuda_stream": "Stream as_stream",
+    "interop.driver.ipc": "MemoryHandle EventHandle",
     "conformance": "check parametrize Subject Report Result UsageError",
+    "conformance.cases:Case": "name named values",
+    "conformance.cli": "main",
+    "conformance.gate": "Reading",
+    "conformance.gate:Order": "ORDERED BLOCKING RACING",
+    "conformance.registry": "UNOBSERVABLE",
+    "conformance.specimens": (
+        "DLPackSpecimen ArrayInterfaceSpecimen ArrayStructSpecimen CudaArrayInterfaceSpecimen StreamSpecimen "
+        "ABSENT Export Storage with_exchange_table"
+    ),
+    "conformance.strategies": "arrays cases shapes DTYPES",
+    "conformance.verdicts": "Unavailable",
     "conformance:Report": "counts findings ok exit_code",
 }
 
@@ -79,6 +96,11 @@ LEADING_PARAMETERS = {
     "conformance:parametrize": "target",
     "conformance:Subject": "name make consumers read make_stream use_stream cases",
     "conformance:Result": "subject rule case status message expected observed",
+    "conformance.cases:Case": "dtype shape strides offset readonly",
+    "conformance.gate:Reading": "ptr stream keep",
+    "conformance.strategies:arrays": "dtypes shapes",
+    "conformance.strategies:cases": "dtypes shapes",
+    "conformance.strategies:shapes": "max_dims max_size",
 }
 
 
@@ -116,3 +138,10 @@ def test_error_bases(name, builtin):
         pkgutil.resolve_name("interop:InteropError"),
         builtin,
     )
+
+
+def test_the_command_and_the_schema_stay_where_they_are():
+    (command,) = metadata.entry_points(group="console_scripts", name="interop")
+    assert command.value == "conformance.cli:main"
+    assert (resources.files("conformance") / "__main__.py").is_file()
+    assert (resources.files("conformance.reports") / "report.schema.json").is_file()

@@ -9,7 +9,9 @@ from setuptools import Extension, setup
 
 PACKAGES = ("interop", "conformance")
 FLAGS = (
-    ["/std:c11", "/experimental:c11atomics"] if sys.platform == "win32" else ["-O2", "-g0", "-w", "-fno-plt"]
+    ["/std:c11", "/experimental:c11atomics"]
+    if sys.platform == "win32"
+    else ["-O2", "-g0", "-Wall", "-Wextra", "-fno-plt"]
 )
 DIRECTIVES = {"language_level": 3, "freethreading_compatible": True, "auto_pickle": False}
 

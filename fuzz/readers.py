@@ -16,10 +16,10 @@ from typing import Any
 import atheris
 
 with atheris.instrument_imports(include=["interop"], enable_loader_override=False):
-    import interop.typestr
+    import interop.memory.typestr
 
 import interop
-from interop.dtype import from_typestr
+from interop.memory.dtype import from_typestr
 from interop.protocols import dlpack
 
 Source = Any  # an atheris.FuzzedDataProvider

@@ -1,5 +1,7 @@
 """Hand arrays and streams between libraries: right, or refused."""
 
+import sys
+
 from interop.errors import ConstraintError as ConstraintError
 from interop.errors import DriverError as DriverError
 from interop.errors import InteropError as InteropError
@@ -11,69 +13,88 @@ __version__ = "0.1.0"
 
 # Each name is loaded on first use, so a library pays nothing for importing the package.
 _MODULES = {
-    "Adapter": "adapter",
-    "takes_views": "arguments",
-    "Constraints": "constraints",
-    "Device": "device",
-    "DType": "dtype",
-    "as_dtype": "dtype",
-    "Exporter": "exporter",
-    "to_cupy": "frameworks",
-    "to_cupy_stream": "frameworks",
-    "to_jax": "frameworks",
-    "to_numba": "frameworks",
-    "to_numba_stream": "frameworks",
-    "to_numpy": "frameworks",
-    "to_torch": "frameworks",
-    "to_torch_stream": "frameworks",
-    "release_parked": "loans",
+    "Adapter": "viewing.adapter",
+    "takes_views": "authoring.takes_views",
+    "Constraints": "viewing.constraints",
+    "Device": "memory.device",
+    "DType": "memory.dtype",
+    "as_dtype": "memory.dtype",
+    "Exporter": "authoring.exporter",
+    "to_cupy": "handoffs.to_framework",
+    "to_cupy_stream": "handoffs.to_framework",
+    "to_jax": "handoffs.to_framework",
+    "to_numba": "handoffs.to_framework",
+    "to_numba_stream": "handoffs.to_framework",
+    "to_numpy": "handoffs.to_framework",
+    "to_torch": "handoffs.to_framework",
+    "to_torch_stream": "handoffs.to_framework",
+    "release_parked": "transfer.loans",
     "Stream": "protocols.cuda_stream",
     "as_stream": "protocols.cuda_stream",
-    "view": "reader",
-    "register_adapter": "routing",
-    "borrow": "scopes",
-    "use_stream": "scopes",
-    "Token": "sharing",
-    "share": "sharing",
-    "View": "views",
+    "view": "viewing.read",
+    "register_adapter": "viewing.routes",
+    "borrow": "handoffs.stream_scopes",
+    "use_stream": "handoffs.stream_scopes",
+    "Token": "handoffs.ipc",
+    "share": "handoffs.ipc",
+    "View": "viewing.views",
 }
 _PACKAGES = ("driver", "protocols")
 
+
+class _MovedModuleFinder:
+    """Serves the module paths of earlier releases. Being last, it sees only imports that would fail."""
+
+    @staticmethod
+    def find_spec(name: str, path: object = None, target: object = None) -> "ModuleSpec | None":
+        if not name.startswith(("interop.", "conformance.")) or name.startswith("interop.compatibility"):
+            return None
+        from interop.compatibility.loader import spec_of
+
+        return spec_of(name)
+
+
+sys.meta_path.append(_MovedModuleFinder())
+
 TYPE_CHECKING = False  # `typing` is slower to import than the whole core
 if TYPE_CHECKING:
+    from importlib.machinery import ModuleSpec
+
     from interop import driver as driver
     from interop import protocols as protocols
-    from interop.adapter import Adapter as Adapter
-    from interop.arguments import takes_views as takes_views
-    from interop.constraints import Constraints as Constraints
-    from interop.device import Device as Device
-    from interop.dtype import DType as DType
-    from interop.dtype import as_dtype as as_dtype
-    from interop.exporter import Exporter as Exporter
-    from interop.frameworks import to_cupy as to_cupy
-    from interop.frameworks import to_cupy_stream as to_cupy_stream
-    from interop.frameworks import to_jax as to_jax
-    from interop.frameworks import to_numba as to_numba
-    from interop.frameworks import to_numba_stream as to_numba_stream
-    from interop.frameworks import to_numpy as to_numpy
-    from interop.frameworks import to_torch as to_torch
-    from interop.frameworks import to_torch_stream as to_torch_stream
-    from interop.loans import release_parked as release_parked
+    from interop.authoring.exporter import Exporter as Exporter
+    from interop.authoring.takes_views import takes_views as takes_views
+    from interop.handoffs.ipc import Token as Token
+    from interop.handoffs.ipc import share as share
+    from interop.handoffs.stream_scopes import borrow as borrow
+    from interop.handoffs.stream_scopes import use_stream as use_stream
+    from interop.handoffs.to_framework import to_cupy as to_cupy
+    from interop.handoffs.to_framework import to_cupy_stream as to_cupy_stream
+    from interop.handoffs.to_framework import to_jax as to_jax
+    from interop.handoffs.to_framework import to_numba as to_numba
+    from interop.handoffs.to_framework import to_numba_stream as to_numba_stream
+    from interop.handoffs.to_framework import to_numpy as to_numpy
+    from interop.handoffs.to_framework import to_torch as to_torch
+    from interop.handoffs.to_framework import to_torch_stream as to_torch_stream
+    from interop.memory.device import Device as Device
+    from interop.memory.dtype import DType as DType
+    from interop.memory.dtype import as_dtype as as_dtype
     from interop.protocols.cuda_stream import Stream as Stream
     from interop.protocols.cuda_stream import as_stream as as_stream
-    from interop.reader import view as view
-    from interop.routing import register_adapter as register_adapter
-    from interop.scopes import borrow as borrow
-    from interop.scopes import use_stream as use_stream
-    from interop.sharing import Token as Token
-    from interop.sharing import share as share
-    from interop.views import View as View
+    from interop.transfer.loans import release_parked as release_parked
+    from interop.viewing.adapter import Adapter as Adapter
+    from interop.viewing.constraints import Constraints as Constraints
+    from interop.viewing.read import view as view
+    from interop.viewing.routes import register_adapter as register_adapter
+    from interop.viewing.views import View as View
 else:
     __all__ = [*(name for name in dir() if name.endswith("Error")), *_MODULES, *_PACKAGES]
 
     def __getattr__(name):
         if name not in _MODULES and name not in _PACKAGES:
-            raise AttributeError(f"module 'interop' has no attribute {name!r}")
+            from interop.compatibility.loader import moved_submodule
+
+            return moved_submodule(__name__, name)
         try:
             module = __import__(f"interop.{_MODULES.get(name, name)}", fromlist=[name])
         except ModuleNotFoundError as error:

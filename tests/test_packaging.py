@@ -50,7 +50,7 @@ def test_an_install_runs_the_main_job_from_any_folder(form, checkout, tmp_path):
     scripts = tmp_path / "bare/bin"
     succeed(scripts / "pip", "install", "-q", source_for(form, checkout, tmp_path), cwd=tmp_path)
     (installed,) = (tmp_path / "bare").glob("lib/*/site-packages/interop")
-    assert (installed / "py.typed").exists() and (installed / "views.pyi").exists()
+    assert (installed / "py.typed").exists() and (installed / "viewing/views.pyi").exists()
 
     users = tmp_path / "project"
     (users / "conformance").mkdir(parents=True)

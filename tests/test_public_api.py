@@ -69,6 +69,7 @@ MEMBERS = {
         "Event OwnedStream allocate_on free_on side_stream stream_device synchronize is_idle wait_value "
         "is_capturing begin_capture end_capture pooled_events"
     ),
+    "interop.protocols": "Description",
     "interop.protocols.array_interface": "read write",
     "interop.protocols.cuda_array_interface": "read write",
     "interop.protocols.buffer": "read",

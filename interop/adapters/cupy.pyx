@@ -1,23 +1,23 @@
 """CuPy: its attributes are the quickest and fullest description, and its current stream is the producer's."""
 
-from interop.abi cimport DLDevice, kDLCPU, kDLCUDA
 from interop.driver.memory cimport Placement, is_plain_device_memory, locate
-from interop.dtype cimport DType, as_dtype
-from interop.layout cimport (
-    FROM_CUDA_ARRAY_INTERFACE, PRODUCER_STREAM, WRITABLE, Span, int_tuple, is_compact, set_axes,
-    set_pointer, validate,
+from interop.memory.abi cimport DLDevice, kDLCPU, kDLCUDA
+from interop.memory.description cimport (
+    FROM_CUDA_ARRAY_INTERFACE, PRODUCER_STREAM, WRITABLE, Span, int_tuple, is_compact, set_axes, set_pointer,
+    validate,
 )
+from interop.memory.dtype cimport DType, as_dtype
 from interop.protocols.cuda_stream cimport Stream, make_stream
-from interop.routing cimport describer
-from interop.views cimport View
+from interop.viewing.routes cimport describer
+from interop.viewing.views cimport View
 
 import cupy
 
 from interop import driver
-from interop.adapter import Adapter
-from interop.destination import Destination
 from interop.errors import UnsupportedError
-from interop.routing import register_adapter
+from interop.handoffs.destination import Destination
+from interop.viewing.adapter import Adapter
+from interop.viewing.routes import register_adapter
 
 cdef object ndarray = cupy.ndarray, get_current_stream = cupy.cuda.get_current_stream
 cdef object MemoryPointer = cupy.cuda.MemoryPointer, UnownedMemory = cupy.cuda.UnownedMemory

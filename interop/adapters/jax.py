@@ -8,17 +8,17 @@ import jax
 import numpy
 
 from interop import driver
-from interop.adapter import Adapter
-from interop.allocation import allocate
-from interop.destination import Destination
-from interop.device import Device
-from interop.dtype import DType
+from interop.driver.allocation import allocate
 from interop.errors import UnsupportedError
+from interop.handoffs.destination import Destination
+from interop.memory.device import Device
+from interop.memory.dtype import DType
 from interop.protocols import dlpack
 from interop.protocols.cuda_stream import Stream
-from interop.reader import view as view_of
-from interop.routing import register_adapter
-from interop.views import View
+from interop.viewing.adapter import Adapter
+from interop.viewing.read import view as view_of
+from interop.viewing.routes import register_adapter
+from interop.viewing.views import View
 
 HOST_ALIGNMENT = 64  # XLA copies host memory that has less
 DEVICE_ALIGNMENT = 16  # XLA refuses to run on a buffer that has less

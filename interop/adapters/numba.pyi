@@ -1,3 +1,3 @@
-from interop.destination import Destination
+from interop.handoffs.destination import Destination
 
 destination: Destination

@@ -3,15 +3,15 @@
 Numba has no current stream. An array is produced on the stream that it is bound to, or the default one.
 """
 
-from interop.dtype cimport DType, as_dtype
-from interop.layout cimport (
+from interop.memory.description cimport (
     FROM_CUDA_ARRAY_INTERFACE, PRODUCER_STREAM, READ_ONLY, WRITABLE, Span, set_axes, set_pointer, validate,
 )
+from interop.memory.dtype cimport DType, as_dtype
 from interop.protocols.cuda_array_interface cimport place_by_pointer
 from interop.protocols.cuda_stream cimport Stream, as_stream, make_stream, set_stream
-from interop.reader cimport read
-from interop.routing cimport describer
-from interop.views cimport View
+from interop.viewing.read cimport read
+from interop.viewing.routes cimport describer
+from interop.viewing.views cimport View
 
 import threading
 
@@ -21,10 +21,10 @@ from numba.cuda.cudadrv import devicearray
 from numba.cuda.cudadrv import driver as numba_driver
 
 from interop import driver
-from interop.adapter import Adapter
-from interop.destination import Destination
 from interop.errors import UnsupportedError
-from interop.routing import register_adapter
+from interop.handoffs.destination import Destination
+from interop.viewing.adapter import Adapter
+from interop.viewing.routes import register_adapter
 
 cdef object DeviceNDArray = devicearray.DeviceNDArray, MemoryPointer = numba_driver.MemoryPointer
 cdef object DevicePointer = numba_driver.binding.CUdeviceptr

@@ -3,18 +3,20 @@
 from cpython.object cimport PyObject
 from libc.stdint cimport uintptr_t
 
-from interop.dtype cimport DType, as_dtype
-from interop.layout cimport FROM_ARRAY_INTERFACE, FROM_BUFFER, READ_ONLY, WRITABLE, set_ndim, validate
-from interop.routing cimport describer
-from interop.views cimport View
+from interop.memory.description cimport (
+    FROM_ARRAY_INTERFACE, FROM_BUFFER, READ_ONLY, WRITABLE, nonnull_address, set_ndim, validate,
+)
+from interop.memory.dtype cimport DType, as_dtype
+from interop.viewing.routes cimport describer
+from interop.viewing.views cimport View
 
 import numpy
 import numpy.ma
 
-from interop.adapter import Adapter
-from interop.destination import Destination
 from interop.errors import UnsupportedError
-from interop.routing import register_adapter
+from interop.handoffs.destination import Destination
+from interop.viewing.adapter import Adapter
+from interop.viewing.routes import register_adapter
 
 # The members that NumPy's C API reads inline, and which are therefore fixed across 1.x and 2.x.
 cdef struct ArrayFields:
@@ -88,7 +90,7 @@ class _OpaqueItems:
             "shape": view.shape,
             "strides": view.strides,
             "typestr": f"|V{view.dtype.itemsize}",
-            "data": (view.ptr or id(self), bool(view.readonly)),  # NumPy before 2.4 rejects a null pointer
+            "data": (nonnull_address(view), bool(view.readonly)),
         }
 
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import pyarrow
 
-from interop.adapter import Adapter
-from interop.routing import register_adapter
+from interop.viewing.adapter import Adapter
+from interop.viewing.routes import register_adapter
 
 
 class ArrayAdapter(Adapter):

@@ -3,12 +3,12 @@
 cimport cython
 from cpython.object cimport PyObject
 
-from interop.abi cimport kDLCUDA
-from interop.dtype cimport DType
+from interop.memory.abi cimport kDLCUDA
+from interop.memory.dtype cimport DType
 from interop.protocols.cuda_stream cimport Stream, make_stream
 from interop.protocols.dlpack_exchange cimport Table, table_of
-from interop.routing cimport describer
-from interop.views cimport View
+from interop.viewing.routes cimport describer
+from interop.viewing.views cimport View
 
 from contextlib import contextmanager
 from operator import attrgetter
@@ -16,11 +16,11 @@ from operator import attrgetter
 import torch
 
 from interop import driver
-from interop.adapter import Adapter
-from interop.destination import Destination
 from interop.errors import UnsupportedError
+from interop.handoffs.destination import Destination
 from interop.protocols import dlpack
-from interop.routing import register_adapter
+from interop.viewing.adapter import Adapter
+from interop.viewing.routes import register_adapter
 
 cdef enum:
     DLPACK_COMPLEX = 5

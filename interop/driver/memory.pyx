@@ -3,8 +3,8 @@
 cimport cython
 from libc.stdint cimport uint64_t
 
-from interop.abi cimport kDLCPU, kDLCUDA, kDLCUDAHost, kDLCUDAManaged
 from interop.driver.api cimport Api, check, cuda, device_argument, is_open, on_device, on_stream
+from interop.memory.abi cimport kDLCPU, kDLCUDA, kDLCUDAHost, kDLCUDAManaged
 
 from interop.driver.api import current_device
 

@@ -4,8 +4,8 @@ cimport cython
 from libc.stdint cimport uint32_t, uint64_t
 
 from interop.driver.api cimport (
-    ANY_DEVICE, CAPTURE_IMPLICIT, NOT_READY, Api, check, context_id, cuda, device_argument,
-    enter_context, enter_device, is_default, is_open, leave, on_device, on_stream, stream_context,
+    ANY_DEVICE, CAPTURE_IMPLICIT, NOT_READY, Api, check, context_id, cuda, device_argument, enter_context,
+    enter_device, is_default, is_open, leave, on_device, on_stream, stream_context,
 )
 
 from interop.driver.api import current_device

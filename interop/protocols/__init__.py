@@ -1,1 +1,5 @@
-"""One module for each protocol, to and from `interop.layout.Description`. None knows a framework."""
+"""One module for each protocol, to and from a `Description`. None knows a framework."""
+
+from interop.memory.description import Description
+
+__all__ = ["Description"]

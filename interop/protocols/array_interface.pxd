@@ -1,5 +1,5 @@
-from interop.dtype cimport DType
-from interop.layout cimport Description
+from interop.memory.description cimport Description
+from interop.memory.dtype cimport DType
 
 cdef dict fill_shared_entries(Description memory, object interface, DType dtype)
 cdef int fill_pointer_pair(Description memory, object data) except -1

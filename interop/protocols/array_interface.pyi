@@ -1,6 +1,6 @@
 from typing import Any
 
-from interop.layout import Description
+from interop.memory.description import Description
 
 def read(obj: object) -> Description: ...
 def write(memory: Description) -> dict[str, Any]: ...

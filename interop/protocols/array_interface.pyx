@@ -7,19 +7,17 @@ the last two. A mask is refused, since a consumer that dropped it would show inv
 from cpython.buffer cimport PyBUF_ANY_CONTIGUOUS, PyObject_CheckBuffer
 from libc.stdint cimport int64_t, uintptr_t
 
-from interop.abi cimport DLDevice, kDLCPU
-from interop.device cimport host_can_address
-from interop.dtype cimport from_typestr
-from interop.layout cimport (
+from interop.memory.abi cimport DLDevice, kDLCPU
+from interop.memory.description cimport (
     FROM_ARRAY_INTERFACE, READ_ONLY, WRITABLE, Span, bad_field, hold_buffer, is_compact, is_readonly, keep,
-    read_integer, set_axes, set_pointer, validate,
+    nonnull_address, read_integer, set_axes, set_pointer, validate,
 )
+from interop.memory.device cimport host_can_address
+from interop.memory.dtype cimport from_typestr
 from interop.protocols.attributes cimport optional
 from interop.protocols.cuda_stream cimport make_ready_on_host
 
 from interop.errors import NoProtocolError, ProtocolError, UnsupportedError, shown
-
-cdef char NOWHERE[16]  # before 2.4, NumPy reads a null pointer as "this object is a scalar"
 
 
 cdef object required(Description memory, dict entries, str key):
@@ -121,6 +119,6 @@ def write(Description memory not None):
     if not host_can_address(memory.layout.device):
         raise UnsupportedError(f"array-interface describes host memory, and this is on {memory.device}")
     entries = shared_entries(memory, "array-interface")
-    entries["data"] = (memory.layout.ptr or <uintptr_t>NOWHERE, is_readonly(memory))
+    entries["data"] = (nonnull_address(memory), is_readonly(memory))
     make_ready_on_host(memory)
     return entries

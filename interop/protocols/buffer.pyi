@@ -1,3 +1,3 @@
-from interop.layout import Description
+from interop.memory.description import Description
 
 def read(obj: object) -> Description: ...

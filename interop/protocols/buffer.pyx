@@ -7,13 +7,13 @@ from cpython.buffer cimport (
 )
 from libc.stdint cimport uintptr_t
 
-from interop.abi cimport DLDevice, kDLCPU
-from interop.device cimport host_can_address
-from interop.dtype cimport DType, from_number, from_typestr
-from interop.layout cimport (
-    FROM_BUFFER, READ_ONLY, WRITABLE, bad_field, hold_buffer, is_compact, is_readonly, set_compact_strides,
-    set_ndim, validate,
+from interop.memory.abi cimport DLDevice, kDLCPU
+from interop.memory.description cimport (
+    FROM_BUFFER, READ_ONLY, WRITABLE, bad_field, hold_buffer, is_compact, is_readonly, nonnull_address,
+    set_compact_strides, set_ndim, validate,
 )
+from interop.memory.device cimport host_can_address
+from interop.memory.dtype cimport DType, from_number, from_typestr
 from interop.protocols.cuda_stream cimport make_ready_on_host
 
 from interop.errors import NoProtocolError, UnsupportedError
@@ -22,7 +22,6 @@ cdef extern from "Python.h":
     const bint PY_LITTLE_ENDIAN
 
 cdef Py_ssize_t LONG_DOUBLE = sizeof(long double)
-cdef char NOWHERE[16]  # an address for an empty array, since some consumers take NULL for an error
 
 
 cdef char number_kind(char letter, Py_ssize_t size) noexcept:
@@ -109,7 +108,7 @@ cdef int export(Description memory, Py_buffer* buffer, int flags) except -1:
     if not has_requested_order(memory, flags):
         raise UnsupportedError(f"a contiguous buffer was requested, and the strides are {memory.strides}")
     make_ready_on_host(memory)
-    buffer.buf = <void*>memory.layout.ptr if memory.layout.ptr else <void*>NOWHERE
+    buffer.buf = <void*>nonnull_address(memory)
     buffer.itemsize = memory.dtype.itemsize
     buffer.len = memory.layout.size * memory.dtype.itemsize
     buffer.format = <char*>memory.dtype.format if asks(flags, PyBUF_FORMAT) else NULL

@@ -1,5 +1,5 @@
-from interop.dtype cimport DType
-from interop.layout cimport Description
+from interop.memory.description cimport Description
+from interop.memory.dtype cimport DType
 
 cdef int fill(Description memory, object interface, DType dtype) except -1
 cdef int place_by_pointer(Description memory) except -1

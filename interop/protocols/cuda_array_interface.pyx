@@ -4,10 +4,12 @@ The dict names no device, so the driver is asked where the pointer lies. Its `st
 producer's, and it is the consumer that waits.
 """
 
-from interop.abi cimport DLDevice, kDLCPU, kDLCUDA
-from interop.device cimport NO_INDEX, cuda_can_address
 from interop.driver.memory cimport Placement, locate
-from interop.layout cimport FROM_CUDA_ARRAY_INTERFACE, PRODUCER_STREAM, Span, bad_field, is_readonly, validate
+from interop.memory.abi cimport DLDevice, kDLCPU, kDLCUDA
+from interop.memory.description cimport (
+    FROM_CUDA_ARRAY_INTERFACE, PRODUCER_STREAM, Span, bad_field, is_readonly, validate,
+)
+from interop.memory.device cimport NO_INDEX, cuda_can_address
 from interop.protocols.array_interface cimport fill_pointer_pair, fill_shared_entries, shared_entries
 from interop.protocols.attributes cimport optional
 from interop.protocols.cuda_stream cimport from_interface_entry, set_stream, to_interface_entry

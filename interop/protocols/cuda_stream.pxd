@@ -1,6 +1,6 @@
 from libc.stdint cimport int64_t, uintptr_t
 
-from interop.layout cimport Description
+from interop.memory.description cimport Description
 
 
 cdef class Stream:

@@ -14,7 +14,7 @@ from cpython.number cimport PyIndex_Check, PyNumber_Index
 
 from interop.driver.api cimport ANY_DEVICE, is_default
 from interop.driver.streams cimport LEGACY_STREAM, NOT_CAPTURING, explicit, order_streams
-from interop.layout cimport NO_STREAM
+from interop.memory.description cimport NO_STREAM
 from interop.protocols.attributes cimport optional
 
 from interop.driver.streams import create_stream, synchronize

@@ -1,7 +1,7 @@
 from libc.stdint cimport uint64_t
 
-from interop.abi cimport DLDevice, DLManagedTensorVersioned, DLTensor
-from interop.layout cimport Description
+from interop.memory.abi cimport DLDevice, DLManagedTensorVersioned, DLTensor
+from interop.memory.description cimport Description
 from interop.protocols.cuda_stream cimport Stream
 
 cdef int fill_from_tensor(Description memory, DLTensor* tensor, uint64_t flags) except -1

@@ -1,4 +1,4 @@
-from interop.layout import Description
+from interop.memory.description import Description
 from interop.protocols.dlpack_export import obstacle as obstacle
 from interop.protocols.dlpack_export import write as write
 

@@ -11,22 +11,21 @@ from cpython.pycapsule cimport (
 )
 from libc.stdint cimport INT64_MAX, UINTPTR_MAX, uintptr_t
 
-from interop.abi cimport (
+from interop.memory.abi cimport (
     DLPACK_MAJOR, DLPACK_MINOR, FLAG_IS_COPIED, FLAG_READ_ONLY, FLAG_SUBBYTE_PADDED, DLManagedTensor, kDLCPU,
     kDLCUDA, kDLCUDAHost, kDLCUDAManaged, kDLROCMHost,
 )
-from interop.device cimport device_object, is_known_device_type
-from interop.dtype cimport from_dlpack
-from interop.layout cimport (
+from interop.memory.description cimport (
     FROM_DLPACK, HOLDS_LEGACY_TENSOR, HOLDS_VERSIONED_TENSOR, READ_ONLY, REQUESTED_STREAM, WRITABLE,
-    bad_field, int_tuple, is_compact, keep, multiply_overflows, release_hold, set_compact_strides, set_ndim,
-    validate,
+    bad_field, int_tuple, keep, multiply_overflows, release_hold, set_compact_strides, set_ndim, validate,
 )
+from interop.memory.device cimport device_object, is_known_device_type
+from interop.memory.dtype cimport from_dlpack
 from interop.protocols.attributes cimport optional
 from interop.protocols.cuda_stream cimport as_stream, from_dlpack_argument, set_stream, to_dlpack_argument
 from interop.protocols.dlpack_export cimport behind
 
-from interop.errors import NoProtocolError, UnsupportedError, malformed
+from interop.errors import NoProtocolError, malformed
 from interop.protocols.dlpack_export import obstacle, write  # no-cython-lint
 
 VERSION = (DLPACK_MAJOR, DLPACK_MINOR)
@@ -68,8 +67,6 @@ cdef int fill_from_tensor(Description memory, DLTensor* tensor, uint64_t flags) 
         raise bad_field(memory, "byte_offset", tensor.byte_offset, "added to data it overflows")
     memory.layout.ptr = base + tensor.byte_offset if base else 0
     validate(memory)
-    if memory.dtype.is_packed and not is_compact(memory, True):
-        raise UnsupportedError(f"{memory.dtype} elements have no address each, so they must be row-major")
     return 0
 
 

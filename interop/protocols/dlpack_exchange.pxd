@@ -1,5 +1,5 @@
-from interop.abi cimport DLPackExchangeAPI
-from interop.layout cimport Description
+from interop.memory.abi cimport DLPackExchangeAPI
+from interop.memory.description cimport Description
 
 
 cdef class Table:

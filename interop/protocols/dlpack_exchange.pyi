@@ -1,6 +1,6 @@
 from typing import Any, final
 
-from interop.layout import Description
+from interop.memory.description import Description
 
 @final
 class Table:

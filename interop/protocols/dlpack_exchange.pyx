@@ -9,8 +9,8 @@ from cpython.object cimport PyObject
 from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_IsValid
 from cpython.ref cimport Py_DECREF
 
-from interop.abi cimport DLPACK_MAJOR, DLManagedTensorVersioned, DLTensor, kDLCUDA
-from interop.layout cimport PRODUCER_STREAM, WRITABLE
+from interop.memory.abi cimport DLPACK_MAJOR, DLManagedTensorVersioned, DLTensor, kDLCUDA
+from interop.memory.description cimport PRODUCER_STREAM, WRITABLE
 from interop.protocols.dlpack cimport fill_from_tensor, take_versioned, takes_stream
 from interop.protocols.dlpack_export cimport make_versioned
 

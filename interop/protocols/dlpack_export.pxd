@@ -1,5 +1,5 @@
-from interop.abi cimport DLDevice, DLManagedTensorVersioned, DLTensor
-from interop.layout cimport Description
+from interop.memory.abi cimport DLDevice, DLManagedTensorVersioned, DLTensor
+from interop.memory.description cimport Description
 
 cpdef str obstacle(Description memory)
 cdef DLDevice exported_device(Description memory) except *

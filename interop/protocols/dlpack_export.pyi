@@ -1,4 +1,4 @@
-from interop.layout import Description
+from interop.memory.description import Description
 
 def obstacle(memory: Description) -> str | None: ...
 def write(

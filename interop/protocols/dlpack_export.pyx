@@ -7,12 +7,12 @@ from cpython.ref cimport Py_INCREF
 from libc.stdint cimport int64_t
 from libc.stdlib cimport free, malloc
 
-from interop.abi cimport (
+from interop.memory.abi cimport (
     DLPACK_MAJOR, DLPACK_MINOR, FLAG_IS_COPIED, FLAG_READ_ONLY, FLAG_SUBBYTE_PADDED, DLManagedTensor,
     DLPackVersion, kDLCUDA, kDLCUDAHost, kDLCUDAManaged,
 )
-from interop.device cimport NO_INDEX
-from interop.layout cimport is_readonly, steps_by
+from interop.memory.description cimport is_readonly, steps_by
+from interop.memory.device cimport NO_INDEX
 
 import atexit
 import time
@@ -105,8 +105,9 @@ cdef int describe(Description memory, DLTensor* tensor, void* axes) except -1:
         else:
             strides[axis] = memory.layout.strides[axis] // memory.dtype.itemsize
         compact *= max(shape[axis], 1)
-    cdef void* data = NULL if empty else <void*>memory.layout.ptr
-    tensor[0] = DLTensor(data, exported_device(memory), ndim, memory.dtype.dlpack, shape, strides, 0)
+    tensor.data, tensor.byte_offset = NULL if empty else <void*>memory.layout.ptr, 0
+    tensor.device, tensor.dtype = exported_device(memory), memory.dtype.dlpack
+    tensor.ndim, tensor.shape, tensor.strides = ndim, shape, strides
     return 0
 
 

@@ -201,7 +201,7 @@ def test_our_structs_match_dlpack_h_in_every_size_and_offset(tmp_path):
             ours, theirs = f"(<abi.{struct}*>NULL).{member.split('=')[0]}", member.split("=")[-1]
             pairs.append(f'(<size_t>&{ours}, C("offsetof({struct}, {theirs})"))')
             pairs.append(f'(sizeof({ours}), C("sizeof((({struct}*)0)->{theirs})"))')
-    lines = ["from interop cimport abi", "from interop.driver.api cimport IpcBytes"]
+    lines = ["from interop.memory cimport abi", "from interop.driver.api cimport IpcBytes"]
     for index, pair in enumerate(pairs):
         ours, _, theirs = pair[1:-1].partition(', C("')
         if theirs:

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import interop
-from interop.copying.kernel import divider
-from interop.copying.plan import device_plan
+from interop.transfer.gather_kernel import divider
+from interop.transfer.gather_plan import device_plan
 
 
 @given(st.integers(2, 2**31 - 1), st.integers(0, 2**31 - 1))

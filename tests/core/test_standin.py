@@ -14,8 +14,8 @@ from native import build_library
 
 import interop
 from interop import DriverError, UnsupportedError, driver
-from interop.destination import Destination
-from interop.handoff import Receiver
+from interop.handoffs.deliver import Receiver
+from interop.handoffs.destination import Destination
 
 
 def with_standin(**env):

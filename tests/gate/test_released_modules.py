@@ -26,7 +26,9 @@ SCOPE = {"interop": interop, "conformance": conformance, "gate": gate} | {
 }
 
 # Helpers that no user could meet: none was exported, documented, returned or raised.
-GONE = {}
+GONE = {
+    "interop.adapters": "MODULES",
+}
 FRAMEWORKS = {"torch": "torch", "cupy": "cupy", "numba": "numba.cuda", "jax": "jax", "pyarrow": "pyarrow"}
 FRAMEWORKS["cuda_core"] = "cuda.core"
 

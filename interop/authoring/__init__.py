@@ -1,0 +1,1 @@
+"""For library authors: exporting an array, and accepting any."""

@@ -1,0 +1,1 @@
+"""The way from a View to a framework, a stream or another process."""

@@ -1,0 +1,191 @@
+"""A hand-off: read, choose the device, check the layout, then share in order or copy."""
+
+cimport cython
+
+from interop.driver.memory cimport locate
+from interop.memory.abi cimport DLDevice, kDLCPU, kDLCUDA, kDLCUDAHost, kDLCUDAManaged
+from interop.memory.description cimport is_readonly, keep, steps_by
+from interop.memory.device cimport (
+    NO_INDEX, Device, as_device, cuda_can_address, device_object, host_can_address, is_reachable,
+)
+from interop.protocols.cuda_stream cimport Stream, as_stream, from_dlpack_argument, make_ready_on_host
+from interop.transfer.loans cimport is_producers, lend
+from interop.viewing.read cimport read, ready_on
+from interop.viewing.routes cimport Route, route_of
+from interop.viewing.views cimport View, relocated
+
+from interop import driver
+from interop.errors import InteropError, UnsupportedError, shown
+from interop.handoffs.destination import Destination
+
+COPY_REMEDY = "pass copy=None to allow a copy"
+
+
+@cython.final
+cdef class Receiver:
+    """A Destination with its attributes looked up in advance."""
+
+    def __cinit__(self, destination):
+        self.destination, self.owns, self.dtype = destination, destination.owns, destination.dtype
+        self.wrap, self.on_host, self.on_cuda = destination.wrap, destination.on_host, destination.on_cuda
+        self.has_readonly, self.takes_any_bytes = destination.has_readonly, destination.takes_any_bytes
+        self.takes_negative_strides = destination.takes_negative_strides
+        self.can_be_captured = destination.can_be_captured
+        self.current_stream = destination.current_stream if self.on_cuda else from_dlpack_argument(None)
+        if type(destination).obstacle is not Destination.obstacle:
+            self.obstacle = destination.obstacle
+
+    def __call__(self, obj, *, copy=False, device=None, stream=None, ignore_readonly=False):
+        """Hand an array to the destination, as `interop.to_torch` and its like do."""
+        return hand_off(self, obj, copy, device, stream, ignore_readonly)
+
+
+cdef object refusal(Receiver receiver, str reason, str remedy):
+    return UnsupportedError(f"{receiver.destination.name} cannot share this array: {reason}; {remedy}")
+
+
+cdef DLDevice choose_device(Receiver receiver, View source, object device, Stream stream) except *:
+    cdef DLDevice home = source.layout.device, target
+    if not (cuda_can_address(home) or host_can_address(home)):
+        raise UnsupportedError(f"memory on {source.device} is out of reach; move it with its own library")
+    if device is not None:
+        target = as_device(device).raw
+        if not {kDLCPU: receiver.on_host, kDLCUDA: receiver.on_cuda}.get(target.device_type):
+            raise UnsupportedError(f"{receiver.destination.name} has no arrays on {device}; name another")
+    elif receiver.on_cuda and (home.device_type in (kDLCUDA, kDLCUDAManaged) or not receiver.on_host):
+        target = DLDevice(kDLCUDA, NO_INDEX)
+    else:
+        target = DLDevice(kDLCPU, 0)
+    if target.device_id != NO_INDEX:
+        return target
+    if home.device_type in (kDLCUDA, kDLCUDAManaged) and home.device_id != NO_INDEX:
+        return DLDevice(kDLCUDA, home.device_id)
+    index = None if stream is None else driver.stream_device(stream.handle)
+    return DLDevice(kDLCUDA, (driver.current_device() or 0) if index is None else index)
+
+
+cdef bint is_pinned(View source) except -1:
+    """NumPy and PyTorch label pinned memory as plain host memory, so only the driver can tell."""
+    if source.layout.device.device_type != kDLCPU or source.layout.size == 0:
+        return False
+    return locate(source.layout.ptr).device_type in (kDLCUDAHost, kDLCUDAManaged)
+
+
+cdef bint has_negative_stride(View view) noexcept:
+    for axis in range(view.layout.ndim):
+        if view.layout.strides[axis] < 0 and view.layout.shape[axis] > 1:
+            return True
+    return False
+
+
+cdef inline bint must_swap(Receiver receiver, View view) noexcept:
+    return view.dtype.swap_unit != 0 and not receiver.takes_any_bytes
+
+
+cdef str layout_obstacle(Receiver receiver, View view):
+    if must_swap(receiver, view):
+        return f"its byte order is swapped ({view.dtype})"
+    if view.layout.size == 0:
+        return None
+    if not receiver.takes_any_bytes:
+        if not steps_by(view, view.dtype.alignment):
+            return f"its strides {view.strides} are no multiple of {view.dtype.alignment} bytes"
+        if view.layout.ptr & (view.dtype.alignment - 1):
+            return f"it is unaligned: {view.dtype} needs an address aligned to {view.dtype.alignment} bytes"
+    if not receiver.takes_negative_strides and has_negative_stride(view):
+        return f"it has negative strides {view.strides}"
+    return None if receiver.obstacle is None else receiver.obstacle(view)
+
+
+cdef int refuse_capture(Receiver receiver, View source, Stream stream) except -1:
+    for handle in (source.stream_handle, stream.handle):
+        if handle is not None and driver.is_capturing(handle, source.device.index):
+            raise UnsupportedError(f"{receiver.destination.name} cannot join a graph capture; end it first")
+    return 0
+
+
+cdef object share(Receiver receiver, View source, object dtype, DLDevice target, Stream stream):
+    if target.device_type == kDLCPU:
+        make_ready_on_host(source)
+    cdef View shared = relocated(source, target)
+    if target.device_type == kDLCUDA and not is_producers(shared, stream):
+        loan = lend(shared, stream)
+        shared = ready_on(shared, stream)
+        keep(shared, loan)
+    return receiver.wrap(shared, dtype)
+
+
+cdef object duplicate(Receiver receiver, View source, object dtype, Device device, Stream stream):
+    from interop.transfer.copy import copy_compact
+
+    array, ptr = receiver.destination.allocate(source.shape, dtype, device, stream)
+    copy_compact(source, ptr, device, stream, must_swap(receiver, source))
+    return receiver.destination.finish(array)
+
+
+cdef object deliver(
+    Receiver receiver, object obj, View source, copy, device, Stream stream, bint ignore_readonly
+):
+    cdef DLDevice target = choose_device(receiver, source, device, stream)
+    dtype = receiver.dtype(source.dtype.native() if must_swap(receiver, source) else source.dtype)
+    cdef bint stream_was_given = stream is not None
+    if target.device_type == kDLCPU:
+        stream = None
+    elif stream is None:
+        stream = as_stream(receiver.current_stream(target.device_id))
+    if not receiver.can_be_captured and stream is not None:
+        refuse_capture(receiver, source, stream)
+    if copy is True:
+        return duplicate(receiver, source, dtype, device_object(target), stream)
+
+    cdef str reason, remedy = COPY_REMEDY
+    if not (is_reachable(source.layout.device, target) or is_pinned(source)):
+        reason = f"it is on the device {source.device}, not {device_object(target)}"
+    elif source.is_copy and copy is False:
+        reason = "its producer could export only a copy"
+    elif (
+        receiver.owns(obj) and not stream_was_given and device is None
+        and (stream is None or stream == source.stream)
+    ):
+        return obj
+    else:
+        reason = layout_obstacle(receiver, source)
+        if reason is None and not (receiver.has_readonly or ignore_readonly) and is_readonly(source):
+            reason = "it is read-only (as is a tensor that requires grad), which the result would not be"
+            remedy += ", or ignore_readonly=True if nothing will write to it"
+    if reason is None:
+        return share(receiver, source, dtype, target, stream)
+    if copy is False:
+        raise refusal(receiver, reason, remedy)
+    return duplicate(receiver, source, dtype, device_object(target), stream)
+
+
+cdef object resolved(object obj):
+    cdef Route route = route_of(obj)
+    return None if route.resolve is None else route.resolve(obj)
+
+
+cdef object hand_off(
+    Receiver receiver, object obj, object copy, object device, object stream, bint ignore_readonly
+):
+    if copy is not False and copy is not None and copy is not True:
+        raise TypeError(f"copy must be False, None or True, not {shown(copy)}")
+    cdef Stream wanted = None if stream is None else as_stream(stream)
+    if device is not None:
+        device = as_device(device)
+    ask = receiver.current_stream if wanted is None else wanted
+    cdef View source
+    try:
+        try:
+            source = read(obj, ask)
+        except BufferError:
+            if copy is False or (obj := resolved(obj)) is None:
+                raise
+            source, copy = read(obj, ask), None  # it is a copy already
+        return deliver(receiver, obj, source, copy, device, wanted, ignore_readonly)
+    except (InteropError, MemoryError):
+        raise
+    except Exception as error:
+        raise UnsupportedError(
+            f"the array cannot be handed to {receiver.destination.name}: {type(error).__name__}: {error}"
+        ) from error

@@ -1,0 +1,1 @@
+"""What an array is: its device, its dtype and its checked description. Knows no driver and no protocol."""

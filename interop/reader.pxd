@@ -1,5 +1,0 @@
-from interop.protocols.cuda_stream cimport Stream
-from interop.views cimport View
-
-cdef View read(object obj, object ask)
-cpdef View ready_on(View source, Stream stream)

@@ -1,0 +1,39 @@
+"""Turns a copy of any dtype and layout into a gather of equal words along few axes."""
+
+from interop.memory.description import Description
+
+Axes = list[tuple[int, int]]  # extent, and stride in bytes; the outermost comes first
+
+
+def merged(axes: Axes) -> Axes:
+    """The same walk without axes of one element, and with neighbours joined where one continues the other."""
+    result: Axes = []
+    for extent, stride in axes:
+        if extent == 1:
+            continue
+        if result and result[-1][1] == extent * stride:
+            result[-1] = (result[-1][0] * extent, stride)
+        else:
+            result.append((extent, stride))
+    return result
+
+
+def word_axes(source: Description, word: int) -> Axes:
+    """The walk over the source in words, whose size must divide the item size."""
+    if source.dtype.is_packed:
+        return merged([(source.nbytes // word, word)])
+    return merged([*zip(source.shape, source.strides, strict=True), (source.dtype.itemsize // word, word)])
+
+
+def device_plan(source: Description, destination: int, swap: bool) -> tuple[int, Axes]:
+    """The widest word that a GPU can load and store aligned, and the walk in such words."""
+    if swap:  # to swap is to read each word's bytes backwards
+        unit = source.dtype.swap_unit
+        return 1, [*word_axes(source, unit), (unit, -1)]
+    axes = word_axes(source, 1)
+    run = axes.pop()[0] if axes and axes[-1][1] == 1 else 1
+    bits = 16 | run | source.ptr | destination
+    for _, stride in axes:
+        bits |= stride
+    word = bits & -bits
+    return word, merged([*axes, (run // word, word)])

@@ -1,0 +1,1 @@
+"""The way from any object to a View."""

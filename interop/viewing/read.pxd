@@ -1,0 +1,5 @@
+from interop.protocols.cuda_stream cimport Stream
+from interop.viewing.views cimport View
+
+cdef View read(object obj, object ask)
+cpdef View ready_on(View source, Stream stream)

@@ -1,0 +1,21 @@
+from interop.protocols.dlpack_exchange cimport Table
+from interop.viewing.views cimport View
+
+ctypedef View (*DescribeFunction)(object array)
+
+
+cdef class Describer:
+    cdef DescribeFunction function
+
+
+cdef class Route:
+    cdef unsigned tag
+    cdef Table table
+    cdef DescribeFunction describe_natively
+    cdef bint buffer_first, has_buffer, skips_dlpack, can_be_captured
+    # The adapter's methods, each None unless it is overridden.
+    cdef object describe, check, resolve, hold, is_readonly, dtype, current_stream, spare_stream
+
+
+cdef Describer describer(DescribeFunction function)
+cdef Route route_of(object obj)

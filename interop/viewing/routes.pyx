@@ -1,0 +1,142 @@
+"""Decides once for each type how its instances are read. Nothing about one object is remembered."""
+
+cimport cython
+from cpython.buffer cimport PyObject_CheckBuffer
+
+from interop.protocols.dlpack_exchange cimport table_of
+
+import sys
+
+from interop.viewing.adapter import BUILT_IN_ADAPTERS, Adapter
+
+cdef extern from *:
+    """
+    #define version_tag(cls) (((PyTypeObject *)(cls))->tp_version_tag)
+    #define buffer_slot(cls) PyType_GetSlot((PyTypeObject *)(cls), Py_bf_getbuffer)
+    """
+    unsigned version_tag(object cls)
+    void* buffer_slot(object cls)
+
+cdef enum:
+    RECENT_SLOTS = 256
+    MAX_ROUTES = 4096
+
+cdef tuple PROTOCOL_NAMES = (
+    "__dlpack__", "__dlpack_device__", "__cuda_array_interface__", "__array_interface__",
+)
+cdef object NO_ADAPTER = Adapter()
+
+cdef dict adapters = {}
+cdef dict adapter_modules = dict(BUILT_IN_ADAPTERS)
+# Routes are keyed by CPython's version tag, which names one state of one type: patching a class makes
+# its route stale, and a route keeps no class alive.
+cdef dict routes = {}
+cdef list recent = [None] * RECENT_SLOTS
+
+
+def register_adapter(cls, adapter):
+    """Use an Adapter for a type and its subclasses, in place of any that the type had.
+
+    To put off importing a library, give its package's name and that of a module which registers its
+    adapters. The module is imported when a type from the package is first seen.
+    """
+    if isinstance(cls, str) and isinstance(adapter, str):
+        adapter_modules[cls] = adapter
+    elif isinstance(cls, type) and isinstance(adapter, Adapter):
+        load_adapters(cls)  # or a later load would replace this one
+        adapters[cls] = adapter
+    else:
+        raise TypeError("register_adapter takes a type and an Adapter instance, or two module names")
+    routes.clear()
+    recent[:] = [None] * RECENT_SLOTS
+
+
+cdef int load_adapters(object cls) except -1:
+    for base in cls.__mro__:
+        package = str(base.__module__)
+        while package:
+            if package in adapter_modules and package in sys.modules:
+                __import__(adapter_modules[package])
+            package = package.rpartition(".")[0]
+    return 0
+
+
+cdef bint overrides_protocol(object cls, object base) except -1:
+    """Whether a class below `base` has its own word on a protocol, which a shortcut would skip."""
+    for below in cls.__mro__:
+        if below is base:
+            break
+        if any([name in vars(below) for name in PROTOCOL_NAMES]):
+            return True
+    return False
+
+
+cdef object overridden(object adapter, str name):
+    return None if getattr(type(adapter), name) is getattr(Adapter, name) else getattr(adapter, name)
+
+
+@cython.final
+cdef class Describer:
+    """A `describe` method written in Cython, which a route calls without Python in between.
+
+    Its View must be complete: the adapter's `check`, `hold` and `is_readonly` are not applied to it.
+    """
+
+    def __init__(self):
+        raise TypeError("a Describer is made from Cython")
+
+
+cdef Describer describer(DescribeFunction function):
+    cdef Describer made = Describer.__new__(Describer)
+    made.function = function
+    return made
+
+
+@cython.final
+cdef class Route:
+    def __cinit__(self, obj):
+        cls = type(obj)
+        load_adapters(cls)
+        adapted = next(iter([base for base in cls.__mro__ if base in adapters]), None)
+        adapter = adapters.get(adapted, NO_ADAPTER)
+        self.check, self.resolve = overridden(adapter, "check"), overridden(adapter, "resolve")
+        self.hold, self.is_readonly = overridden(adapter, "hold"), overridden(adapter, "is_readonly")
+        self.dtype, self.spare_stream = overridden(adapter, "dtype"), overridden(adapter, "spare_stream")
+        self.current_stream = overridden(adapter, "current_stream")
+        self.has_buffer, self.can_be_captured = PyObject_CheckBuffer(obj), adapter.can_be_captured
+        if not adapter.is_plain(cls):
+            return
+        if adapted is not None and not overrides_protocol(cls, adapted):
+            self.describe, self.skips_dlpack = overridden(adapter, "describe"), not adapter.uses_dlpack
+            if isinstance(self.describe, Describer):
+                self.describe_natively, self.describe = (<Describer>self.describe).function, None
+        publishers = [base for base in cls.__mro__ if "__dlpack_c_exchange_api__" in vars(base)]
+        if publishers and not overrides_protocol(cls, publishers[0]):
+            self.table = table_of(cls)
+        # Beside an array interface alone, a buffer may be just the raw bytes behind it.
+        if self.has_buffer and hasattr(cls, "__dlpack__") and not hasattr(cls, "__cuda_array_interface__"):
+            sharing = [base for base in cls.__mro__ if buffer_slot(base) == buffer_slot(cls)]
+            self.buffer_first = not overrides_protocol(cls, sharing[-1])
+
+
+cdef Route find_route(object obj):
+    cls = type(obj)
+    getattr(cls, "__dlpack__", None)  # a lookup is what makes CPython assign a tag
+    cdef unsigned tag = version_tag(cls)
+    cdef Route route = routes.get(tag)
+    if route is None:
+        route = Route(obj)
+        route.tag = tag
+    if tag:  # CPython stops tagging a type that is patched very often
+        if len(routes) >= MAX_ROUTES:
+            routes.clear()
+        routes[tag] = recent[tag % RECENT_SLOTS] = route
+    return route
+
+
+@cython.boundscheck(False)
+@cython.wraparound(False)
+cdef Route route_of(object obj):
+    cdef unsigned tag = version_tag(type(obj))
+    cdef Route route = <Route>recent[tag % RECENT_SLOTS]
+    return route if route is not None and route.tag == tag else find_route(obj)

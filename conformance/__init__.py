@@ -5,19 +5,32 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from conformance.results import Report, Result, UsageError
+from conformance.results import ConformanceWarning, Report, Result, UsageError
+from interop.compatibility.loader import moved_submodule
+
+__all__ = ["ConformanceWarning", "Report", "Result", "Subject", "UsageError", "check", "parametrize"]
+
+# Loaded on first use, since some need NumPy, pytest or Hypothesis.
+_MODULES = {"Subject": "subject", "check": "engine.session", "parametrize": "ci.pytest_decorator"}
+_SUBMODULES = ("cases", "gate", "registry", "specimens", "strategies", "subject", "verdicts")
 
 if TYPE_CHECKING:
-    from conformance.pytest_gate import parametrize
-    from conformance.runner import check
+    from conformance import cases as cases
+    from conformance import gate as gate
+    from conformance import registry as registry
+    from conformance import specimens as specimens
+    from conformance import strategies as strategies
+    from conformance import verdicts as verdicts
+    from conformance.ci.pytest_decorator import parametrize
+    from conformance.engine.session import check
     from conformance.subject import Subject
-
-__all__ = ["Report", "Result", "Subject", "UsageError", "check", "parametrize"]
-
-_LAZY = {"Subject": "subject", "check": "runner", "parametrize": "pytest_gate"}
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _LAZY:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_LAZY[name]}"), name)
+    if name in _MODULES:
+        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+    return import_module(f"{__name__}.{name}") if name in _SUBMODULES else moved_submodule(__name__, name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_MODULES, *_SUBMODULES})

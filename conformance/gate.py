@@ -15,7 +15,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Self
 
-from conformance import native
+from conformance.probes import native
 from conformance.verdicts import Unavailable
 from interop import driver
 

@@ -1,4 +1,4 @@
-"""Every rule: its text from `rules/*.toml`, joined with its checks."""
+"""Every rule: its text from the TOML files in `rules/`, joined with its checks."""
 
 from __future__ import annotations
 
@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from importlib.resources import files
 from typing import Any, Literal
 
-from conformance.checks import CHECKS
-from conformance.subject import PROTOCOLS
+from conformance.rules import CHECKS, TEXTS
 
 EDITION = 1
 
@@ -32,13 +31,13 @@ class Rule:
 
 
 def _load(name: str) -> dict[str, Any]:
-    return tomllib.loads((files("conformance") / "rules" / f"{name}.toml").read_text(encoding="utf-8"))
+    return tomllib.loads((files("conformance.rules") / name).read_text(encoding="utf-8"))
 
 
 def _rules() -> dict[str, Rule]:
     rules = {}
-    for protocol in (*PROTOCOLS, "all"):
-        text = _load(protocol)
+    for protocol, file in TEXTS.items():
+        text = _load(file)
         sources = text.pop("sources")
         for rule_id, entry in text.items():
             roles = [role for role in ("producer", "consumer") if (rule_id, role) in CHECKS]
@@ -51,5 +50,5 @@ def _rules() -> dict[str, Rule]:
 
 RULES: Mapping[str, Rule] = _rules()
 
-UNOBSERVABLE: Mapping[str, str] = _load("unobservable")
+UNOBSERVABLE: Mapping[str, str] = _load("unobservable.toml")
 """Clauses of the specs that have no check, and why."""

@@ -12,9 +12,15 @@ STATUSES: tuple[Status, ...] = ("crash", "timeout", "fail", "warn", "xfail", "pa
 FAILURES: frozenset[Status] = frozenset({"fail", "crash", "timeout"})
 FINDINGS: frozenset[Status] = FAILURES | {"warn"}
 
+NO_CASE = "-"  # the case of a result that says why a rule had none
+
 
 class UsageError(Exception):
     """Bad usage or set-up. The command prints the message and exits with 2."""
+
+
+class ConformanceWarning(UserWarning):
+    """Under pytest: a finding of status `warn`, or a stale entry in the baseline."""
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import pkgutil
 from importlib import metadata, resources
 
 import pytest
+from isolation import run_python
 
 HAND_OFF = "(obj, *, copy=False, device=None, stream=None, ignore_readonly=False)"
 DLPACK = "(self, *, stream=None, max_version=None, dl_device=None, copy=None)"
@@ -76,7 +77,7 @@ MEMBERS = {
     "interop.protocols.dlpack_exchange": "read table_of",
     "interop.protocols.cuda_stream": "Stream as_stream",
     "interop.driver.ipc": "MemoryHandle EventHandle",
-    "conformance": "check parametrize Subject Report Result UsageError",
+    "conformance": "check parametrize Subject Report Result UsageError ConformanceWarning",
     "conformance.cases:Case": "name named values",
     "conformance.cli": "main",
     "conformance.gate": "Reading",
@@ -146,3 +147,14 @@ def test_the_command_and_the_schema_stay_where_they_are():
     assert command.value == "conformance.cli:main"
     assert (resources.files("conformance") / "__main__.py").is_file()
     assert (resources.files("conformance.reports") / "report.schema.json").is_file()
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        *("cases.Case", "gate.judge", "registry.UNOBSERVABLE", "specimens.DLPackSpecimen"),
+        *("strategies.arrays", "verdicts.Unavailable"),
+    ],
+)
+def test_a_documented_submodule_needs_no_import_of_its_own(path):
+    assert "None" not in run_python("-c", f"import conformance; print(type(conformance.{path}))").stdout

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import interop
+from conformance.ci.toml_file import advice
 from conformance.results import UsageError
-from conformance.toml_file import advice
 
 _TARGET = "a built-in subject such as numpy, or file.py:name, or module:name"
 _SUMMARIES = {

@@ -8,17 +8,17 @@ from argparse import Namespace
 from importlib import import_module
 from pathlib import Path
 
-from conformance.audit import Audit
+from conformance.ci.run import Audit
+from conformance.ci.settings import PARSERS, Settings, find_settings, read_settings
 from conformance.cli.output import check_destinations, progress_bars
 from conformance.reports import github
 from conformance.reports.files import check_writable, write_atomically
 from conformance.reports.html_report import to_html
 from conformance.reports.json_report import to_json
 from conformance.reports.junit import to_junit
-from conformance.reports.outcome import Outcome
+from conformance.reports.run_report import Outcome
 from conformance.reports.terminal import make_console, print_line, print_outcome
 from conformance.reports.text import counted
-from conformance.settings import PARSERS, Settings, find_settings, read_settings
 
 
 def run(arguments: Namespace) -> int:
@@ -28,9 +28,9 @@ def run(arguments: Namespace) -> int:
         check_destinations(settings.json, settings.junit, settings.html, keep=audit.baseline.path)
         if arguments.update_baseline and audit.baseline.path:
             check_writable(audit.baseline.path)
-            import_module("conformance.baseline_update")
+            import_module("conformance.ci.baseline_update")
         if settings.explore:
-            import_module("conformance.explore")
+            import_module("conformance.engine.explore")
         known_before = set(audit.baseline.known)
         outcome = _audit(audit, update=arguments.update_baseline)
 

@@ -11,15 +11,15 @@ from pathlib import Path
 
 import interop
 from conformance import gate
-from conformance.baseline import Baseline
+from conformance.ci.baseline import Baseline
+from conformance.ci.settings import find_settings
+from conformance.engine.targets import BUILTIN_NAMES, installed_builtins
+from conformance.isolation.worker import START_TIMEOUT, Worker
 from conformance.registry import EDITION, RULES
 from conformance.reports.terminal import make_console, print_fields, print_line
 from conformance.reports.text import counted
 from conformance.results import UsageError
-from conformance.settings import find_settings
-from conformance.targets import BUILTIN_NAMES, installed_builtins
 from conformance.verdicts import show_error
-from conformance.worker import START_TIMEOUT, Worker
 from interop import driver
 
 _EXTRAS = {

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from argparse import Namespace
 
+from conformance.ci.toml_file import advice
 from conformance.cli.rules import BINDS
 from conformance.registry import RULES, UNOBSERVABLE
 from conformance.reports.terminal import make_console, print_fields, print_line
 from conformance.results import UsageError
-from conformance.toml_file import advice
 
 
 def run(arguments: Namespace) -> int:

@@ -9,15 +9,15 @@ from typing import Any
 
 from conformance import probes
 from conformance.cases import STANDARD, Case
-from conformance.execution import STREAM_CASE
+from conformance.ci.settings import Settings
+from conformance.ci.toml_file import advice
+from conformance.engine.in_worker import STREAM_CASE
+from conformance.engine.targets import Target, resolve
+from conformance.isolation.worker import DEFAULT_TIMEOUT, START_TIMEOUT, Crashed, TimedOut, Worker
 from conformance.reports.terminal import make_console, print_fields, print_line
 from conformance.results import UsageError
-from conformance.settings import Settings
 from conformance.subject import Subject
-from conformance.targets import Target, resolve
-from conformance.toml_file import advice
 from conformance.verdicts import Outcome, show_error
-from conformance.worker import DEFAULT_TIMEOUT, START_TIMEOUT, Crashed, TimedOut, Worker
 
 _ADDRESSES = ("data", "handle")
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from argparse import Namespace
 
+from conformance.ci.settings import Settings
 from conformance.cli.output import check_destinations, progress_bars
-from conformance.matrix.grid import to_html
-from conformance.matrix.survey import survey
-from conformance.matrix.table import print_matrix
+from conformance.matrix.html import to_html
+from conformance.matrix.run import survey
+from conformance.matrix.terminal import print_matrix
 from conformance.reports.files import write_atomically
 from conformance.reports.terminal import make_console
-from conformance.settings import Settings
 
 
 def run(arguments: Namespace) -> int:

@@ -8,15 +8,15 @@ from argparse import Namespace
 from pathlib import Path
 
 from conformance.cli.output import check_destinations
-from conformance.matrix import grid
+from conformance.matrix import html
 from conformance.matrix.results import Matrix
-from conformance.matrix.table import print_matrix
+from conformance.matrix.terminal import print_matrix
 from conformance.reports.files import write_atomically
 from conformance.reports.github import commands_stopped
 from conformance.reports.html_report import to_html
 from conformance.reports.json_report import SCHEMA, from_json
 from conformance.reports.junit import to_junit
-from conformance.reports.outcome import Outcome
+from conformance.reports.run_report import Outcome
 from conformance.reports.terminal import make_console, print_line, print_outcome
 from conformance.results import UsageError
 
@@ -30,7 +30,7 @@ def run(arguments: Namespace) -> int:
         write_atomically(arguments.junit, to_junit(stored))
     if arguments.html:
         write_atomically(
-            arguments.html, grid.to_html(stored) if isinstance(stored, Matrix) else to_html(stored)
+            arguments.html, html.to_html(stored) if isinstance(stored, Matrix) else to_html(stored)
         )
     with commands_stopped(sys.stdout):
         console = make_console()

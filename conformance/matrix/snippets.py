@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from conformance.matrix.arrays import ARRAYS, Awkward
-from conformance.matrix.frameworks import HELPERS, IMPORTS, Framework, Source
+from conformance.matrix.recipes import HELPERS, IMPORTS, Framework, Source
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from conformance import native
 from conformance.cases import compact_strides, resolve_dtype
-from conformance.probes import abi
+from conformance.probes import abi, native
 from conformance.probes.layout import MAX_DIMENSIONS, Layout, Malformed
 from conformance.probes.memory import Unreadable, memory_kind, read_integers, read_struct
 from conformance.verdicts import Unavailable, show

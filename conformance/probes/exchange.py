@@ -5,8 +5,7 @@ from __future__ import annotations
 import ctypes
 from typing import Any
 
-from conformance import native
-from conformance.probes import abi, dlpack
+from conformance.probes import abi, dlpack, native
 from conformance.probes.layout import Malformed
 from conformance.probes.memory import Unreadable, read_struct
 from conformance.verdicts import NotOffered, Unavailable, show, show_error

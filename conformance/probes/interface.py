@@ -11,9 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from conformance import native
 from conformance.cases import address_of, compact_strides
-from conformance.probes import abi
+from conformance.probes import abi, native
 from conformance.probes.layout import MAX_DIMENSIONS, Layout, Malformed
 from conformance.probes.memory import Unreadable, read_integers, read_struct
 from conformance.verdicts import Unavailable, show, show_error

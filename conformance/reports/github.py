@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
-from conformance.reports.outcome import Outcome
+from conformance.reports.run_report import Outcome
 from conformance.reports.text import one_line, printable
 from conformance.results import STATUSES, UsageError
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from xml.etree.ElementTree import Element
 
-from conformance.reports.outcome import Group, Outcome, Record, explanation, overall_status
 from conformance.reports.page import asset, definitions, environment_section, page, tag
+from conformance.reports.run_report import Group, Outcome, Record, explanation, overall_status
 from conformance.results import STATUSES, Status
 
 # A symbol and a tone for each status; the word is always there too.

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, fields
 from typing import Any, TypeVar
 
-from conformance.reports.outcome import Clause, Outcome, Record
+from conformance.reports.run_report import Clause, Outcome, Record
 from conformance.results import STATUSES
 
 SCHEMA = 1

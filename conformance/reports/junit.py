@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from conformance.reports.outcome import Group, Outcome, Record
+from conformance.reports.run_report import Group, Outcome, Record
 from conformance.reports.text import one_line, printable
 
 

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from conformance.reports.outcome import Group, Outcome, explanation, overall_status
+from conformance.reports.run_report import Group, Outcome, explanation, overall_status
 from conformance.reports.text import counted, one_line, printable
 from conformance.results import STATUSES, Status
 

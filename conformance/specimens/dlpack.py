@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from conformance import native
 from conformance.cases import Array
-from conformance.probes import abi
+from conformance.probes import abi, native
 from conformance.probes.memory import LEGACY_STREAM
 from conformance.specimens.storage import Storage
 from interop import driver

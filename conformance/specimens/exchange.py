@@ -6,8 +6,7 @@ import ctypes
 from collections.abc import Callable
 from typing import Any
 
-from conformance import native
-from conformance.probes import abi
+from conformance.probes import abi, native
 from conformance.specimens.dlpack import DLPackSpecimen
 
 _POINTER = ctypes.c_void_p

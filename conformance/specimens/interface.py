@@ -8,9 +8,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from conformance import native
 from conformance.cases import Array, compact_strides
-from conformance.probes import abi
+from conformance.probes import abi, native
 from conformance.specimens.storage import Storage
 
 ABSENT: Any = object()

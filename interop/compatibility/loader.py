@@ -1,5 +1,6 @@
 """Builds a module at a released path from the modules that hold its names today."""
 
+from functools import partial
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -12,8 +13,11 @@ class _Loader:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        successor = vars(import_module(MOVED[module.__name__]))
-        vars(module).update({name: value for name, value in successor.items() if not name.startswith("__")})
+        for name, value in vars(import_module(MOVED[module.__name__])).items():
+            if not name.startswith("__") and f"{module.__name__}.{name}" not in MOVED:
+                setattr(module, name, value)
+        if module.__spec__ and module.__spec__.submodule_search_locations is not None:
+            vars(module)["__getattr__"] = partial(moved_submodule, module.__name__)
         for old, new in MOVED.items():
             old_module, _, old_name = old.partition(":")
             if old_module == module.__name__ and old_name:

@@ -1,6 +1,6 @@
 """An outcome with one result of each status, in which the subject's own text is as awkward as can be."""
 
-from conformance.reports.outcome import Clause, Outcome, Record
+from conformance.reports.run_report import Clause, Outcome, Record
 
 AWKWARD = (
     "[bold red]x[/] [/oops] :smile: <script>document.title='ran'</script><b>&amp;</b> ]]> 100%0A ``` |"

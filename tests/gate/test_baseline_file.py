@@ -9,11 +9,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from conformance.baseline import Baseline, Excuse, Key
+from conformance.ci.baseline import Baseline, Excuse, Key
 from conformance.results import Result, UsageError
 
 pytest.importorskip("tomlkit")
-update_baseline = import_module("conformance.baseline_update").update_baseline
+update_baseline = import_module("conformance.ci.baseline_update").update_baseline
 
 COPIED, STRIDES, TUPLE = "dlpack.flags.is-copied", "dlpack.strides.elements", "ai.shape.tuple"
 

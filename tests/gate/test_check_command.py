@@ -24,7 +24,7 @@ from gate_project import (
     having,
 )
 
-from conformance.baseline import Baseline
+from conformance.ci.baseline import Baseline
 from conformance.cli import main
 from interop import driver
 

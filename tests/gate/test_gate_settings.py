@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from conformance.ci.settings import Settings, find_settings, read_settings
 from conformance.results import UsageError
-from conformance.settings import Settings, find_settings, read_settings
 
 PYPROJECT = """\
 [project]

@@ -8,12 +8,12 @@ from dataclasses import replace
 import pytest
 from gate_project import Project
 
-from conformance.matrix import judge
+from conformance.isolation.worker import Worker
+from conformance.matrix import in_worker
 from conformance.matrix.arrays import ARRAYS
-from conformance.matrix.frameworks import FRAMEWORKS, Source
+from conformance.matrix.recipes import FRAMEWORKS, Source
 from conformance.matrix.results import FAULTS, Cell, Matrix, Trial
 from conformance.matrix.snippets import HandOff
-from conformance.worker import Worker
 
 BY_NAME = {framework.name: framework for framework in FRAMEWORKS}
 ARRAY = {array.name: array for array in ARRAYS}
@@ -97,7 +97,7 @@ def test_a_stored_matrix_gives_the_same_table_and_page(survey):
 def test_the_judge_tells_outcomes_apart(entry_point, case, outcome):
     destination = replace(BY_NAME["numpy"], entry_points=(entry_point,))
     assert (
-        judge.judge(HandOff(Source(BY_NAME["numpy"], "CPU"), destination, entry_point, ARRAY[case]))[0]
+        in_worker.judge(HandOff(Source(BY_NAME["numpy"], "CPU"), destination, entry_point, ARRAY[case]))[0]
         == outcome
     )
 
@@ -118,7 +118,7 @@ def test_a_race_is_told_from_an_ordered_hand_off():
     source, array = Source(BY_NAME["torch"], "GPU"), ARRAY["pending write"]
     with Worker() as worker:
         outcomes = {
-            route: worker.call(judge.judge, HandOff(source, BY_NAME["cupy"], route, array), timeout=90)[0]
+            route: worker.call(in_worker.judge, HandOff(source, BY_NAME["cupy"], route, array), timeout=90)[0]
             for route in BY_NAME["cupy"].routes
         }
     assert outcomes == {"cp.asarray": "racing", "cp.from_dlpack": "shared", "interop.to_cupy": "shared"}

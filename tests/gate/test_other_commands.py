@@ -8,10 +8,10 @@ import pytest
 from gate_project import Project
 from markdown_it import MarkdownIt
 
+from conformance.ci.settings import PARSERS
 from conformance.cli import main
 from conformance.cli.arguments import build_parsers
 from conformance.registry import RULES, UNOBSERVABLE
-from conformance.settings import PARSERS
 
 DOCS = Path(__file__).parents[2] / "docs"
 

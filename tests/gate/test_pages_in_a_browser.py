@@ -5,7 +5,7 @@ import shutil
 import pytest
 from gate_samples import AWKWARD, SHOWN, SUBJECT, awkward_outcome
 
-from conformance.matrix import grid
+from conformance.matrix import html as matrix_html
 from conformance.matrix.results import OUTCOMES, Matrix, Trial
 from conformance.reports import html_report
 
@@ -72,14 +72,14 @@ def test_a_warning_opens_and_the_filter_narrows_the_page(visit):
 
 
 def test_the_grid_says_each_outcome_in_a_word_and_a_mark_of_its_own(visit):
-    page = visit(grid.to_html(every_outcome()))
+    page = visit(matrix_html.to_html(every_outcome()))
     cell = page.locator("#grid tbody tr").first.locator("td").nth(1)
     assert cell.locator("strong").all_inner_texts() == list(OUTCOMES)
     assert len(set(cell.locator(".marks").all_inner_texts())) == len(OUTCOMES)
 
 
 def test_a_cell_opens_to_its_cases_and_snippets_by_mouse_and_keyboard(visit):
-    page = visit(grid.to_html(every_outcome()))
+    page = visit(matrix_html.to_html(every_outcome()))
     panel = page.locator("[popover]:visible")
     expect(panel).to_have_count(0)
     page.get_by_role("button", name="A to B by route1: wrong").click()
@@ -96,7 +96,9 @@ def test_a_cell_opens_to_its_cases_and_snippets_by_mouse_and_keyboard(visit):
 
 
 @pytest.mark.parametrize(
-    "html", [html_report.to_html(awkward_outcome()), grid.to_html(every_outcome())], ids=["report", "grid"]
+    "html",
+    [html_report.to_html(awkward_outcome()), matrix_html.to_html(every_outcome())],
+    ids=["report", "grid"],
 )
 def test_a_page_fits_a_phone(visit, html):
     page = visit(html)

@@ -9,19 +9,19 @@ from pathlib import Path
 
 import pytest
 
-from conformance.baseline import Baseline
 from conformance.cases import STANDARD
+from conformance.ci.baseline import Baseline
+from conformance.ci.settings import PARSERS
 from conformance.cli import main
 from conformance.cli.arguments import build_parsers
 from conformance.cli.show import read_stored
+from conformance.engine.targets import BUILTIN_NAMES
 from conformance.registry import RULES
 from conformance.reports.json_report import to_json
-from conformance.settings import PARSERS
-from conformance.targets import BUILTIN_NAMES
 
 jsonschema = pytest.importorskip("jsonschema")
 pytest.importorskip("tomlkit")
-update_baseline = import_module("conformance.baseline_update").update_baseline
+update_baseline = import_module("conformance.ci.baseline_update").update_baseline
 
 STORED = Path(__file__).parent / "stored"
 

@@ -6,8 +6,8 @@ from xml.etree import ElementTree
 import pytest
 from gate_project import ABORTS_ON_INT8, FORGETS_FORTRAN_ORDER, FORGETS_STEPS, Project, having
 
-from conformance.baseline import Baseline
-from conformance.runner import Options
+from conformance.ci.baseline import Baseline
+from conformance.engine.session import Options
 
 GATE = """\
 import conformance

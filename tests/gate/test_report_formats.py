@@ -14,7 +14,7 @@ from rich.console import Console
 from conformance.reports import github
 from conformance.reports.json_report import from_json, to_json
 from conformance.reports.junit import to_junit
-from conformance.reports.outcome import Clause, Outcome, Record
+from conformance.reports.run_report import Clause, Outcome, Record
 from conformance.reports.terminal import print_outcome
 
 jsonschema = pytest.importorskip("jsonschema")

@@ -9,8 +9,8 @@ import pytest
 
 import conformance
 from conformance import Subject, UsageError
-from conformance.runner import Options, Session
-from conformance.targets import BUILTIN_NAMES, installed_builtins
+from conformance.engine.session import Options, Session
+from conformance.engine.targets import BUILTIN_NAMES, installed_builtins
 
 REVERSED = np.arange(6.0)[::-1]
 LIBRARY = """

@@ -6,10 +6,10 @@ import pytest
 from suite.toy import sound
 from suite.toy.bench import FAULTS, Bench
 
-from conformance.checks import CHECKS
-from conformance.execution import UNFINISHED
+from conformance.engine.in_worker import UNFINISHED
 from conformance.registry import RULES
 from conformance.results import FAILURES, FINDINGS
+from conformance.rules import CHECKS
 
 REAL = pytest.param("real", marks=pytest.mark.gpu)
 GPU_FAULTS = [name for name, fault in FAULTS.items() if fault.needs_gpu]

@@ -7,11 +7,11 @@ import pytest
 from suite.reproductions import REPRODUCTIONS
 
 import conformance
-from conformance.execution import UNFINISHED
+from conformance.engine.in_worker import UNFINISHED
+from conformance.engine.session import WORKER_ENVIRONMENT
+from conformance.engine.targets import installed_builtins
+from conformance.isolation.worker import Crashed, Worker
 from conformance.results import FAILURES, FINDINGS
-from conformance.runner import WORKER_ENVIRONMENT
-from conformance.targets import installed_builtins
-from conformance.worker import Crashed, Worker
 
 GPU = pytest.mark.gpu
 

@@ -8,9 +8,9 @@ import pytest
 
 import conformance
 from conformance.cases import Case
+from conformance.engine.session import Options, Session
 from conformance.registry import RULES, UNOBSERVABLE
 from conformance.results import FAILURES
-from conformance.runner import Options, Session
 
 
 class Wrapper:

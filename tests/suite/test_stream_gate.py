@@ -7,7 +7,7 @@ from suite.toy import simulated_gpu
 
 from conformance import gate
 from conformance.gate import Order, Reading
-from conformance.worker import Worker
+from conformance.isolation.worker import Worker
 from interop import driver
 
 

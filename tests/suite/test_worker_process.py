@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import conformance
-from conformance.worker import Crashed, TimedOut, Worker
+from conformance.isolation.worker import Crashed, TimedOut, Worker
 
 marks = []
 
@@ -126,7 +126,7 @@ def test_closing_from_another_thread_ends_a_call():
 @pytest.mark.parametrize("death", [signal.SIGKILL, signal.SIGINT])
 def test_no_worker_outlives_its_parent(death):
     script = (
-        "import os, signal, time; from conformance.worker import Worker\n"
+        "import os, signal, time; from conformance.isolation.worker import Worker\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         "worker = Worker(); print(worker.call(os.getpid), flush=True); worker.call(time.sleep, 600)"
     )

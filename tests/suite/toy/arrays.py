@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from suite.toy import callbacks
 
-from conformance import Subject, native
+from conformance import Subject
 from conformance.cases import STANDARD, address_of, compact_strides
-from conformance.probes import Layout, abi
+from conformance.probes import Layout, abi, native
 from conformance.specimens.storage import require_gpu, span_of
 from interop import driver
 

@@ -6,9 +6,9 @@ from unittest import mock
 from suite.toy import simulated_gpu, sound
 from suite.toy.faults import FAULTS
 
-from conformance import execution, runner
-from conformance.targets import Loaded
-from conformance.worker import Worker
+from conformance.engine import in_worker, session
+from conformance.engine.targets import Loaded
+from conformance.isolation.worker import Worker
 
 for module in ("dlpack_producers", "interface_producers", "consumers"):
     import_module(f"suite.toy.{module}")
@@ -18,29 +18,29 @@ GPUS = {"none": simulated_gpu.unplug, "simulated": simulated_gpu.install, "real"
 
 
 def warm_up():
-    execution.load(runner.resolve("numpy"))
-    execution._loaded.clear()
+    in_worker.load(session.resolve("numpy"))
+    in_worker._loaded.clear()
 
 
 def call_as(name, gpu, function, *arguments):
-    if not execution._loaded:
+    if not in_worker._loaded:
         GPUS[gpu]()
-    execution._loaded[:] = [Loaded(SUBJECTS[name], ())]
+    in_worker._loaded[:] = [Loaded(SUBJECTS[name], ())]
     return function(*arguments)
 
 
 class Bench(Worker):
     def __init__(self):
-        super().__init__(warm_up, runner.WORKER_ENVIRONMENT)
+        super().__init__(warm_up, session.WORKER_ENVIRONMENT)
         self.identity = (None, None)
 
     def check(self, name, gpu, **options):
         if (gpu, self.identity[1]) != ("real", "real"):  # starting CUDA anew would take seconds
             self.restart()
         self.identity = (name, gpu)
-        with mock.patch.object(runner, "Worker", lambda *arguments: self):
-            session = runner.Session("numpy", options=runner.Options(**options))
-        return runner.Report(session.run(), session.environment())
+        with mock.patch.object(session, "Worker", lambda *arguments: self):
+            opened = session.Session("numpy", options=session.Options(**options))
+        return session.Report(opened.run(), opened.environment())
 
     def call(self, function, *arguments, timeout):
         return super().call(call_as, *self.identity, function, *arguments, timeout=timeout)

@@ -9,9 +9,8 @@ from suite.toy.faults import breaks, override, skip
 from suite.toy.importers import CudaImporter, DLPackImporter, HostImporter, StreamImporter, TableImporter
 from suite.toy.simulated_gpu import synchronize_regardless
 
-from conformance import native
 from conformance.cases import compact_strides
-from conformance.probes import abi, interface
+from conformance.probes import abi, interface, native
 from interop import driver
 
 

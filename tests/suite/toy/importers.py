@@ -8,9 +8,9 @@ from types import SimpleNamespace
 import numpy as np
 from suite.toy.arrays import Array, Ownership, Stream, streams_in_use, use_stream
 
-from conformance import Subject, native
+from conformance import Subject
 from conformance.cases import address_of, compact_strides, extent
-from conformance.probes import Layout, abi, dlpack, interface
+from conformance.probes import Layout, abi, dlpack, interface, native
 from interop import driver
 
 KINDS = {device: kind for kind, device in abi.DEVICE_OF_KIND.items()}

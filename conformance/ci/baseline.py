@@ -1,0 +1,115 @@
+"""The baseline: findings that a project knows of, which keep its gate green.
+
+It stores deviations only. An entry excuses the cases that it lists, and nothing worse than its status.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from conformance.ci.toml_file import KeyPath, TomlFile, advice
+from conformance.registry import RULES
+from conformance.results import FINDINGS, NO_CASE, Result, Status
+
+FORMAT = 1
+DEFAULT_NAME = "interop-baseline.toml"
+
+_SEVERITY: dict[Status, int] = {"warn": 1, "fail": 2, "crash": 3, "timeout": 3}
+_REQUIRED = ("subject", "rule", "status", "cases")
+
+
+class Key(NamedTuple):
+    subject: str
+    rule: str
+    case: str
+
+    @classmethod
+    def of(cls, result: Result) -> Key:
+        return cls(result.subject, result.rule, result.case)
+
+
+class Excuse(NamedTuple):
+    status: Status
+    reason: str
+
+
+@dataclass(frozen=True)
+class Baseline:
+    path: Path | None = None
+    known: dict[Key, Excuse] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, path: Path) -> Baseline:
+        return cls.parse(TomlFile.read(path))
+
+    @classmethod
+    def parse(cls, file: TomlFile) -> Baseline:
+        if not file.text.strip():
+            return cls(file.path)
+        _check_format(file)
+        file.refuse_unknown_keys((), ("format", "known"))
+        entries = file.data.get("known", [])
+        if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+            raise file.mistake(("known",), "each entry must be a table that starts with [[known]]")
+        known: dict[Key, Excuse] = {}
+        for index, entry in enumerate(entries):
+            _check_entry(file, ("known", index), entry)
+            for case in entry["cases"]:
+                key = Key(entry["subject"], entry["rule"], case)
+                if key in known:
+                    cause = f"case {case!r} is listed twice for {key.subject} under {key.rule}"
+                    raise file.mistake(("known", index, "cases"), cause)
+                known[key] = Excuse(entry["status"], entry.get("reason", ""))
+        return cls(file.path, known)
+
+    def excuse(self, result: Result) -> Excuse | None:
+        """The entry that covers this finding, if there is one."""
+        listed = self.known.get(Key.of(result))
+        if listed and result.status in FINDINGS and _SEVERITY[result.status] <= _SEVERITY[listed.status]:
+            return listed
+        return None
+
+    def stale(self, results: Sequence[Result]) -> list[Key]:
+        """The entries that this run has shown to be no finding. One that could not run proves nothing."""
+        statuses = {Key.of(result): result.status for result in results}
+        decided = [key for key, status in statuses.items() if status != "skipped" and key.case != NO_CASE]
+        rules = {(key.subject, key.rule) for key in decided}
+        cases = {(key.subject, key.case) for key in decided}
+
+        def is_stale(key: Key) -> bool:
+            if key in statuses:
+                return statuses[key] in ("pass", "unsupported")
+            # A fix often refuses the case, and then the rule has no result for it although both ran.
+            return (key.subject, key.rule) in rules and (key.subject, key.case) in cases
+
+        return sorted(filter(is_stale, self.known))
+
+
+def _check_format(file: TomlFile) -> None:
+    if "format" not in file.data:
+        raise file.mistake((), f"a baseline starts with `format = {FORMAT}`, and this file does not")
+    version = file.data["format"]
+    if type(version) is not int or version < 1:
+        raise file.mistake(("format",), f"format must be the number {FORMAT}, not {version!r}")
+    if version > FORMAT:
+        cause = f"this is format {version}, and this release reads format {FORMAT}; upgrade array-interop"
+        raise file.mistake(("format",), cause)
+
+
+def _check_entry(file: TomlFile, where: KeyPath, entry: dict[str, Any]) -> None:
+    file.refuse_unknown_keys(where, (*_REQUIRED, "reason"))
+    for key in _REQUIRED:
+        if key not in entry:
+            raise file.mistake(where, f"this entry has no {key!r}")
+    for key, value in entry.items():
+        if key != "cases" and not isinstance(value, str):
+            raise file.mistake((*where, key), f"{key} must be a string, not {value!r}")
+    cases = entry["cases"]
+    if not isinstance(cases, list) or not all(isinstance(case, str) for case in cases):
+        raise file.mistake((*where, "cases"), f"cases must be a list of strings, not {cases!r}")
+    for key, valid in (("status", list(_SEVERITY)), ("rule", list(RULES))):
+        if entry[key] not in valid:
+            raise file.mistake((*where, key), f"unknown {key} {entry[key]!r}; {advice(entry[key], valid)}")

@@ -1,0 +1,174 @@
+"""The worker's side of a run: loads the subject and carries out one check at a time."""
+
+from __future__ import annotations
+
+import gc
+import platform
+import sys
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from importlib import metadata
+from typing import Any
+
+import interop
+from conformance import gate
+from conformance.cases import Case, resolve_dtype
+from conformance.engine.targets import Loaded, Target
+from conformance.isolation.child import can_fork
+from conformance.probes.memory import LEGACY_STREAM
+from conformance.registry import RULES
+from conformance.results import Status
+from conformance.rules import CHECKS
+from conformance.rules.harness.attempt import Trial
+from conformance.rules.harness.declare import Role
+from conformance.rules.harness.sample import Sample
+from conformance.subject import Subject
+from conformance.verdicts import Outcome, Unavailable, Verdict, show_error, without_addresses
+from interop import driver
+
+STREAM_CASE = "stream"
+UNFINISHED = "the check could not finish"
+
+_GATE_RETRIES = 2
+_loaded: list[Loaded] = []
+
+
+@dataclass(frozen=True)
+class Outline:
+    """What the parent needs to know of a subject in order to plan its run."""
+
+    name: str
+    makers: tuple[str, ...]
+    specials: tuple[str, ...]
+    consumes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where a check runs. For a producer, `group` names a maker and `case` is None for a special."""
+
+    group: str
+    label: str
+    case: Case | None = field(default=None, compare=False)
+
+
+def load(target: Target, preload: bool = True) -> None:
+    _loaded[:] = [target.load()]
+    if preload:  # it takes a second, which each restart would pay again
+        with suppress(Unavailable):
+            resolve_dtype("bfloat16")
+    # Collections are frequent from here on, and need not walk a framework's million objects.
+    gc.freeze()
+
+
+def outline() -> Outline:
+    subject = _loaded[0].subject
+    return Outline(subject.name, tuple(_makers(subject)), tuple(_specials(subject)), tuple(subject.consumers))
+
+
+def make_once(site: Site) -> Verdict:
+    """Shows whether the subject can make a case at all, before any protocol is involved."""
+
+    def build() -> None:
+        _sample(site).build()
+
+    return _attempt(build, "fail")
+
+
+def run_check(rule_id: str, role: Role, site: Site) -> Verdict:
+    rule, check = RULES[rule_id], CHECKS[rule_id, role]
+
+    def run_once() -> str | None:
+        if role == "producer":
+            return check.run(_sample(site))
+        return check.run(Trial(_loaded[0].subject, rule.protocol, site.group, site.label, site.case))
+
+    def run() -> str | None:
+        # Two streams may share a hardware queue, and so be ordered by chance. New ones will not.
+        for _ in range(_GATE_RETRIES):
+            with suppress(gate.Inconclusive):
+                return run_once()
+        return run_once()
+
+    controls = gate.controls_raced()
+    verdict = _attempt(run, "fail" if rule.level == "MUST" and not check.lenient else "warn")
+    ruined = verdict.ruined or (verdict.status != "pass" and verdict.applies and _is_cuda_ruined())
+    return replace(verdict, gated=gate.controls_raced() > controls, ruined=ruined)
+
+
+def environment() -> dict[str, Any]:
+    versions = {"array-interop": interop.__version__}
+    for library in ("numpy", *_loaded[0].libraries):
+        if version := _version_of(library):
+            versions[library] = version
+    cuda = None
+    if driver.available():
+        devices = [driver.device_name(index) for index in range(driver.device_count())]
+        cuda = {"driver": driver.version(), "devices": devices}
+    return {
+        "python": platform.python_version(),
+        "platform": platform.platform(),
+        "versions": versions,
+        "cuda": cuda,
+    }
+
+
+def _is_cuda_ruined() -> bool:
+    """After an illegal access, every call in the context fails. Asking must not itself start CUDA."""
+    if can_fork() or not driver.available():
+        return False
+    try:
+        driver.is_idle(LEGACY_STREAM)
+    except interop.InteropError:
+        return True
+    return False
+
+
+def _version_of(library: str) -> str | None:
+    version = getattr(sys.modules.get(library), "__version__", None)
+    if not isinstance(version, str):
+        with suppress(metadata.PackageNotFoundError, ValueError):
+            return metadata.version(library)
+        return None
+    return str(version)
+
+
+def _makers(subject: Subject) -> dict[str, Callable[..., Any]]:
+    return ({"": subject.make} if subject.make else {}) | dict(subject.variants)
+
+
+def _specials(subject: Subject) -> dict[str, Callable[[], Any]]:
+    return dict(subject.cases) | ({STREAM_CASE: subject.make_stream} if subject.make_stream else {})
+
+
+def _sample(site: Site) -> Sample:
+    subject, is_fixed = _loaded[0].subject, _loaded[0].is_fixed
+    factory = _makers(subject)[site.group] if site.case else _specials(subject)[site.label]
+    return Sample(subject, factory, site.case, is_fixed)
+
+
+def _attempt(action: Callable[[], str | None], broken: Status) -> Verdict:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            verdict = Verdict("pass", without_addresses(action() or ""))
+        except Outcome as outcome:
+            message, expected, observed = map(
+                without_addresses, (outcome.message, outcome.expected, outcome.observed)
+            )
+            verdict = Verdict(
+                outcome.status or broken,
+                message,
+                expected,
+                observed,
+                outcome.applies,
+                outcome.blocks,
+                ruined=outcome.ruins,
+            )
+        except Exception as error:
+            verdict = Verdict("skipped", without_addresses(f"{UNFINISHED}: {show_error(error)}"))
+        # A destructor that crashes must do so now, under the rule that provoked it.
+        gc.collect()
+    return verdict

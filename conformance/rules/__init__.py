@@ -1,0 +1,35 @@
+"""A folder for each protocol, with the text of its rules in TOML beside their checks.
+
+Importing a module declares its checks. Where a rule binds both sides, its results come in that order.
+"""
+
+from importlib import import_module
+
+from conformance.rules.harness.declare import CHECKS, Check, Scope
+
+__all__ = ["CHECKS", "TEXTS", "Check", "Scope"]
+
+TEXTS = {
+    "dlpack": "dlpack/rules.toml",
+    "array-interface": "interfaces/array-interface.toml",
+    "cuda-array-interface": "interfaces/cuda-array-interface.toml",
+    "cuda-stream": "cuda_stream/rules.toml",
+    "all": "agreement/rules.toml",
+}
+
+for _module in (
+    "agreement.checks",
+    "interfaces.cuda_order",
+    "dlpack.consumer",
+    "dlpack.ownership",
+    "dlpack.exchange",
+    "dlpack.fields",
+    "dlpack.lifetime",
+    "dlpack.order",
+    "dlpack.requests",
+    "interfaces.consumer",
+    "interfaces.fields",
+    "interfaces.memory",
+    "cuda_stream.checks",
+):
+    import_module(f"{__name__}.{_module}")

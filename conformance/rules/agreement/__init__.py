@@ -1,0 +1,1 @@
+"""The rules that compare one protocol of an object with another."""

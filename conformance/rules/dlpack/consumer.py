@@ -1,0 +1,269 @@
+"""DLPack consumers: what they must read right, and what they must turn away."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from conformance.cases import STANDARD, Case
+from conformance.probes import abi, dlpack
+from conformance.rules.harness.attempt import STRIDE_SCENARIOS, VALUE_SCENARIOS, Choked, Trial
+from conformance.rules.harness.declare import consumer
+from conformance.rules.harness.writability import WRITABILITY_SCENARIOS, judge_writability
+from conformance.specimens import DLPackSpecimen
+from conformance.verdicts import Broken, Harmful, Hazard, Irrelevant, NotOffered, Refused, show, show_error
+
+IMPORTS = "dlpack.import.values"
+
+_UNKNOWN = 99
+_MALFORMED: dict[str, tuple[str, dict[str, Any]]] = {
+    "negative-ndim": ("ndim -1", {"ndim": -1}),
+    "many-dimensions": ("500 dimensions", {"shape": (1,) * 500, "strides": (1,) * 500}),
+    "null-shape": ("a NULL shape with ndim 2", {"shape": None, "ndim": 2, "strides": (1, 1)}),
+    "negative-extent": ("a negative extent", {"shape": (-3, 4), "strides": (4, 1)}),
+    "overflowing-size": ("a size that overflows", {"shape": (1 << 62, 8), "strides": (8, 1)}),
+    "overflowing-stride": ("a stride that overflows", {"shape": (3, 4), "strides": ((1 << 63) - 1, 1)}),
+    "null-data": ("NULL data with elements", {"data": 0}),
+    "zero-bits": ("a type of 0 bits", {"bits": 0}),
+    "zero-lanes": ("a type of 0 lanes", {"lanes": 0}),
+}
+
+
+@consumer(IMPORTS, on=(*VALUE_SCENARIOS, "bfloat16", "float8_e4m3fn"))
+def imports_the_values(trial: Trial) -> str | None:
+    if trial.scenario == "unaligned" and trial.kind != "cpu":
+        raise Irrelevant("a GPU cannot read misaligned elements")
+    return trial.imports()
+
+
+@consumer("dlpack.strides.elements", IMPORTS, on=STRIDE_SCENARIOS)
+def follows_the_strides(trial: Trial) -> str | None:
+    return trial.imports()
+
+
+@consumer("dlpack.strides.null-legacy", IMPORTS, on=("null-strides", "null-strides-0-d"))
+def reads_null_strides_as_compact(trial: Trial) -> str | None:
+    case = replace(trial.case, shape=()) if trial.scenario.endswith("0-d") else trial.case
+    fields = {"strides": None} if case.shape else {"strides": None, "shape": None}
+    return trial.imports_or_breaks("NULL strides", case=case, version=(1, 0), fields=fields)
+
+
+@consumer(
+    "dlpack.data.byte-offset",
+    IMPORTS,
+    on=("byte-offset", "byte-offset-null-strides"),
+    after=("dlpack.strides.null-legacy",),
+)
+def adds_the_byte_offset(trial: Trial) -> str | None:
+    if trial.scenario == "byte-offset":
+        return trial.imports(byte_offset=64)
+    try:
+        trial.imports(byte_offset=64)
+    except (Harmful, Choked):
+        raise Irrelevant("the offset fails with strides too") from None
+    return trial.imports(byte_offset=64, version=(1, 0), fields={"strides": None})
+
+
+@consumer("dlpack.data.empty-null", IMPORTS, on="empty-null-data")
+def takes_null_data_when_empty(trial: Trial) -> str | None:
+    plain = trial.case
+    return trial.imports(replace(plain, shape=(0, *plain.shape[1:])), fields={"data": 0})
+
+
+@consumer("dlpack.dtype.bool", IMPORTS, on="bool")
+def reads_booleans(trial: Trial) -> str | None:
+    return trial.imports(replace(trial.diet.case, dtype="bool"))
+
+
+@consumer("dlpack.dtype.lanes", IMPORTS, on="lanes")
+def reads_or_refuses_lanes(trial: Trial) -> None:
+    values = Case(trial.case.dtype, (3, 4)).values()
+    specimen = trial.specimen(values, fields={"lanes": 4, "shape": (3,), "strides": (1,)})
+    trial.verify(trial.take(specimen), values, "the lanes of a vector type are lost")
+
+
+@consumer("dlpack.dtype.subbyte-packed", IMPORTS, on="packed-float4")
+def reads_or_refuses_packed_types(trial: Trial) -> None:
+    codes = np.arange(1, 9, dtype=np.uint8)
+    fields = {"code": abi.FLOAT4, "bits": 4, "shape": (8,), "strides": (1,)}
+    # Padding follows, so that a consumer that reads a byte for each element stays in bounds.
+    result = trial.take(trial.specimen(np.resize(codes[::2] | codes[1::2] << 4, 8), fields=fields))
+    trial.verify(result, codes.view(dlpack.element_type(abi.FLOAT4, 4)), "packed elements are read wrong")
+
+
+@consumer("dlpack.dtype.subbyte-bits", IMPORTS, on=("float4-of-8-bits", "float6-of-8-bits"), taints=True)
+def refuses_wrong_subbyte_widths(trial: Trial) -> str:
+    code = abi.FLOAT4 if trial.scenario.startswith("float4") else abi.FLOAT4 - 1
+    specimen = trial.specimen(STANDARD["1-d-uint8"].values(), fields={"code": code})
+    return trial.must_refuse(specimen, f"type code {code} with 8 bits")
+
+
+@consumer("dlpack.dtype.known-code", IMPORTS, on="unknown-dtype", lenient=True, taints=True)
+def refuses_unknown_types(trial: Trial) -> str:
+    return trial.must_refuse(trial.specimen(fields={"code": _UNKNOWN}), f"the unknown type code {_UNKNOWN}")
+
+
+@consumer("dlpack.import.malformed", IMPORTS, on=_MALFORMED, lenient=True, taints=True)
+def refuses_malformed_tensors(trial: Trial) -> str:
+    what, fields = _MALFORMED[trial.scenario]
+    if trial.group and replace(trial, group="").has_diet():
+        raise Irrelevant("host memory has shown it already")
+    return trial.must_refuse(trial.specimen(fields=fields), what)
+
+
+@consumer(
+    "dlpack.import.bad-device",
+    IMPORTS,
+    on=("unknown-device", "contradictory-device"),
+    lenient=True,
+    taints=True,
+)
+def refuses_unusable_devices(trial: Trial) -> str | None:
+    if trial.scenario == "contradictory-device":
+        other = abi.CPU if trial.group else abi.CUDA
+        specimen = trial.specimen(fields={"device_type": other})
+        return trial.must_refuse(specimen, "a capsule that contradicts __dlpack_device__ on host or device")
+    device = (abi.OPENCL, 0)
+    try:
+        result = trial.call(trial.specimen(device=device, fields={"device_type": device[0], "device_id": 0}))
+    except BufferError:
+        return None
+    except Exception as error:
+        raise Broken(
+            "an unsupported device raises the wrong type", "BufferError", show_error(error)
+        ) from None
+    if _device_of(result) != device:
+        raise Broken("memory of a foreign device is taken for another kind", "BufferError", "a result")
+    return "the device is passed through"
+
+
+@consumer("dlpack.import.same-device", IMPORTS, on="same-device")
+def keeps_the_device(trial: Trial) -> None:
+    specimen = trial.specimen()
+    result = trial.take(specimen)
+    device = _device_of(result)
+    if device is None:
+        raise Irrelevant("the result has no __dlpack_device__")
+    if device != specimen.__dlpack_device__():
+        # A function that moves its input on purpose is no from_dlpack, but mislabelled memory is a fault.
+        finding = Broken if trial.shares(result, specimen.storage) else Hazard
+        raise finding("the result is on another device", str(specimen.__dlpack_device__()), str(device))
+
+
+@consumer("dlpack.import.cuda-memory", IMPORTS, on=("pinned", "managed"))
+def takes_pinned_and_managed_memory(trial: Trial) -> str | None:
+    if not trial.group:
+        raise Irrelevant("needs a consumer of CUDA memory")
+    return trial.imports(kind="cuda_host" if trial.scenario == "pinned" else "cuda_managed")
+
+
+@consumer("dlpack.version.verify", IMPORTS, on="legacy-answer")
+def checks_which_struct_came_back(trial: Trial) -> str | None:
+    return trial.imports_or_breaks("a legacy answer to a versioned request", version=None)
+
+
+@consumer("dlpack.version.fallback", IMPORTS, on="legacy-producer", after=("dlpack.version.verify",))
+def retries_without_new_keywords(trial: Trial) -> None:
+    specimen = trial.specimen(legacy_signature=True, version=None)
+    try:
+        result = trial.take(specimen)
+    except (Refused, Choked) as refusal:
+        if specimen.exports:
+            raise
+        observed = refusal.observed or refusal.message
+        raise Broken(
+            "the consumer does not retry after TypeError", "a call with only `stream`", observed
+        ) from None
+    trial.verify(result, specimen.values)
+
+
+@consumer("dlpack.version.newer-minor", IMPORTS, on="newer-minor")
+def reads_a_newer_minor_version(trial: Trial) -> str | None:
+    require_versioned(trial)
+    return trial.imports(version=(abi.VERSION[0], _UNKNOWN))
+
+
+@consumer("dlpack.flags.read-only-ignored", IMPORTS, on="read-only")
+def imports_read_only_data(trial: Trial) -> str | None:
+    return trial.imports(replace(trial.diet.case, readonly=True))
+
+
+@consumer(
+    "dlpack.flags.read-only", IMPORTS, on=WRITABILITY_SCENARIOS, after=("dlpack.flags.read-only-ignored",)
+)
+def keeps_the_read_only_flag(trial: Trial) -> str | None:
+    require_versioned(trial)
+    return judge_writability(trial)
+
+
+@consumer(
+    "dlpack.copy.true",
+    IMPORTS,
+    on=("copy-true", "copy-true-legacy-producer"),
+    after=("dlpack.version.verify",),
+)
+def copies_when_told_to(trial: Trial) -> None:
+    legacy = trial.scenario.endswith("legacy-producer")
+    specimen = trial.specimen(legacy_signature=True, version=None) if legacy else trial.specimen()
+    if _shares_with_copy(trial, specimen, True):
+        raise Broken("copy=True shares the producer's memory", "new memory", "the producer's own")
+
+
+@consumer("dlpack.copy.false", IMPORTS, on=("copy-false", "copy-false-unaligned", "copy-false-stepped"))
+def shares_when_told_to(trial: Trial) -> None:
+    plain = trial.diet.case
+    itemsize = plain.values().itemsize
+    cases = {
+        "unaligned": replace(plain, offset=itemsize),
+        "stepped": Case(plain.dtype, (6,), (2 * itemsize,)),
+    }
+    specimen = trial.specimen(cases.get(trial.scenario.rpartition("-")[2], plain).values())
+    if not _shares_with_copy(trial, specimen, False):
+        raise Broken("copy=False makes a copy", "the producer's memory, or an exception", "new memory")
+
+
+@consumer("dlpack.copy.none", IMPORTS, on="copy-none", after=("dlpack.copy.false",))
+def shares_when_it_can(trial: Trial) -> str | None:
+    if _shares_with_copy(trial, trial.specimen(), None):
+        return None
+    with suppress(Refused):
+        if _shares_with_copy(trial, trial.specimen(), False):
+            raise Broken("copy=None copies, though copy=False can share", "shared memory", "a copy")
+    return "the consumer copies"
+
+
+@consumer("dlpack.stream.cpu-none", IMPORTS, on="host-stream")
+def passes_no_stream_for_the_host(trial: Trial) -> None:
+    if trial.group:
+        raise Irrelevant("needs a consumer of host memory")
+    specimen = trial.specimen()
+    trial.take(specimen)
+    for stream in (call["stream"] for call in specimen.calls if call.get("stream") is not None):
+        raise Broken("the consumer passes a stream for memory on the CPU", "None", show(stream))
+
+
+def require_versioned(trial: Trial) -> tuple[int, ...]:
+    """The newest version that the consumer asks for."""
+    specimen = trial.specimen()
+    trial.take(specimen)
+    if not any(export.versioned for export in specimen.exports):
+        raise NotOffered("the consumer asks only for legacy capsules")
+    return max(tuple(call.get("max_version") or (0, 0)) for call in specimen.calls)
+
+
+def _device_of(result: Any) -> tuple[int, ...] | None:
+    try:
+        return tuple(map(int, result.__dlpack_device__()))
+    except Exception:
+        return None
+
+
+def _shares_with_copy(trial: Trial, specimen: DLPackSpecimen, copy: bool | None) -> bool:
+    if not trial.takes_keyword("copy"):
+        raise NotOffered("the consumer has no copy keyword")
+    result = trial.take(specimen, copy=copy)
+    trial.verify(result, specimen.values)
+    return trial.shares(result, specimen.storage)

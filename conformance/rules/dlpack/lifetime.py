@@ -1,0 +1,171 @@
+"""DLPack producers: who keeps the memory alive, and who lets it go."""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from conformance.probes import Malformed, dlpack, native
+from conformance.rules.dlpack.fields import STRUCT, VALUE_RULES
+from conformance.rules.dlpack.requests import FRESH
+from conformance.rules.harness.declare import producer
+from conformance.rules.harness.lifetime import Source, find_leak
+from conformance.rules.harness.sample import Declined, Sample
+from conformance.verdicts import Broken, Harmful, Hazard, Irrelevant, NotOffered, Unavailable, show
+
+LIFETIME = "dlpack.lifetime.data"
+DESTRUCTOR = "dlpack.capsule.destructor"
+RELEASES = "dlpack.deleter.releases"
+GIL = "dlpack.deleter.gil"
+
+
+@producer("dlpack.capsule.name-static", STRUCT, once=True)
+def name_outlives_the_array(sample: Sample) -> None:
+    source = Source(sample)
+    capsule = sample.export(source.obj).capsule
+    name = native.capsule_name(capsule)
+    source.drop()
+    squatters = [bytes(length) for length in range(8, 32) for _ in range(16)]
+    if native.capsule_name(capsule) != name:
+        raise Broken("the capsule's name is freed with the array", show(name), "other bytes")
+    del squatters
+
+
+@producer(LIFETIME, STRUCT, after=(*VALUE_RULES, "dlpack.capsule.name-static"), taints=True)
+def memory_outlives_the_array(sample: Sample) -> None:
+    if sample.is_fixed:
+        raise Irrelevant("the object cannot be dropped; name a function that makes it")
+    requests: list[dict[str, Any]] = [{"legacy": legacy} for legacy in sample.struct_kinds]
+    for keywords in (*requests, {"copy": True}):
+        source = Source(sample)
+        with suppress(Declined):
+            tensor = sample.export(source.obj, **keywords)
+            _judge_survival(source, tensor, source.drop, "the memory is freed while the capsule is alive")
+
+
+@producer(DESTRUCTOR, STRUCT, FRESH, once=True, after=(LIFETIME,), taints=True)
+def destructor_follows_the_name(sample: Sample) -> None:
+    for legacy in sample.struct_kinds:
+        _judge_consumed(sample, legacy)
+        _judge_unconsumed(sample, legacy)
+
+
+@producer(RELEASES, STRUCT, DESTRUCTOR, once=True, taints=True)
+def deleter_releases(sample: Sample) -> None:
+    _require_deleter(sample)
+
+    def consume_and_release(obj: Any, **keywords: Any) -> None:
+        with suppress(Declined):
+            dlpack.release(dlpack.consume(sample.export(obj, **keywords)))
+
+    for keywords in (*({"legacy": legacy} for legacy in sample.struct_kinds), {"copy": True}):
+        if leak := find_leak(sample, partial(consume_and_release, **keywords)):
+            raise Harmful("the deleter does not release the export", "nothing left once it has run", leak)
+
+
+@producer(GIL, STRUCT, DESTRUCTOR, once=True, after=(RELEASES,))
+def deleter_takes_the_gil(sample: Sample) -> None:
+    _delete_last_owner(sample, native.call_deleter_without_gil)
+
+
+@producer("dlpack.deleter.thread", STRUCT, GIL, once=True)
+def deleter_runs_on_any_thread(sample: Sample) -> None:
+    _delete_last_owner(sample, native.call_deleter_in_thread)
+
+
+@producer("dlpack.deleter.finalized", STRUCT, GIL, once=True, lenient=True, at_exit=True)
+def deleter_survives_shutdown(sample: Sample) -> None:
+    tensor = dlpack.consume(sample.export(sample.build()))
+    native.call_deleter_at_exit(tensor.deleter, tensor.address)
+
+
+@producer("dlpack.capsule.pending-exception", STRUCT, DESTRUCTOR, once=True, lenient=True, taints=True)
+def destructor_keeps_a_pending_exception(sample: Sample) -> None:
+    for legacy in sample.struct_kinds:
+        holder = [sample.export(sample.build(), legacy=legacy).capsule]
+        if not native.drop_while_raising(holder):
+            raise Broken(
+                "dropping a capsule loses the exception in flight", "the same exception", "none, or another"
+            )
+
+
+@producer("dlpack.lifetime.reallocation", STRUCT, once=True, after=(LIFETIME,), lenient=True, taints=True)
+def memory_outlives_reallocation(sample: Sample) -> None:
+    source = Source(sample)
+    tensor = sample.export(source.obj)
+    try:
+        message = "giving the array new storage frees memory that a capsule points at"
+        layout = tensor.layout()
+        snapshot = source.snapshot(layout, message)
+        source.reallocate()
+        source.confirm(layout, snapshot, message)
+    except Harmful as harm:
+        raise Hazard(harm.message, harm.expected, harm.observed) from None
+
+
+def _judge_survival(source: Source, tensor: dlpack.Tensor, event: Callable[[], object], message: str) -> None:
+    layout = replace(tensor.layout(), keep=None)
+    snapshot = source.snapshot(layout, message)
+    event()
+    source.confirm(layout, snapshot, message)
+    with suppress(Malformed):
+        now = dlpack.decode_managed(tensor.address, versioned=tensor.version is not None)
+        if (now.data, now.shape, now.strides) == (tensor.data, tensor.shape, tensor.strides):
+            return
+    raise Harmful(message, "the struct, shape and strides as they were", "other bytes")
+
+
+def _judge_consumed(sample: Sample, legacy: bool) -> None:
+    source = Source(sample)
+    holder = [sample.export(source.obj, legacy=legacy)]
+    tensor = dlpack.consume(holder[0])
+    if tensor.deleter:
+        native.tap_deleter(tensor.deleter_field)
+
+    def drop_all() -> None:
+        holder.clear()
+        source.drop()
+        if tensor.deleter and native.tapped_calls():
+            raise Harmful("the destructor runs the deleter of a consumed capsule", "no call", "a call")
+
+    try:
+        _judge_survival(source, tensor, drop_all, "the memory is freed with a consumed capsule")
+    except Unavailable:
+        drop_all()
+    dlpack.release(tensor)
+
+
+def _judge_unconsumed(sample: Sample, legacy: bool) -> None:
+    tensor = sample.export(legacy=legacy)
+    if not tensor.deleter:
+        return
+    message = "dropping an unconsumed capsule leaks the export"
+    if not native.has_destructor(tensor.capsule):
+        raise Harmful(message, "a destructor that runs the deleter", "no destructor")
+    native.tap_deleter(tensor.deleter_field)
+    del tensor
+    gc.collect()
+    # A destructor may also reach the clean-up without going through the struct's pointer.
+    if not native.tapped_calls() and (
+        leak := find_leak(sample, lambda obj: sample.export(obj, legacy=legacy))
+    ):
+        raise Harmful(message, "a destructor that runs the deleter", leak)
+
+
+def _require_deleter(sample: Sample) -> None:
+    if not sample.tensor.deleter:
+        raise NotOffered("the deleter is NULL")
+
+
+def _delete_last_owner(sample: Sample, call: Callable[[int, int], None]) -> None:
+    """The deleter frees Python objects only if it holds the last reference, so that is arranged."""
+    _require_deleter(sample)
+    for legacy in sample.struct_kinds:
+        tensor = dlpack.consume(sample.export(sample.build(), legacy=legacy))
+        gc.collect()
+        if tensor.deleter:
+            call(tensor.deleter, tensor.address)

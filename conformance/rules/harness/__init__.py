@@ -1,0 +1,1 @@
+"""What checks are written with: their declaration, their inputs, and shared experiments."""

@@ -1,0 +1,193 @@
+"""Sets the stage for a gated check: finds the stream that a producer writes on, or a consumer reads on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from conformance import gate, probes
+from conformance.gate import Order, Reading
+from conformance.probes import Layout, dlpack, exchange, interface, stream
+from conformance.probes.memory import LEGACY_STREAM, memory_kind
+from conformance.rules.harness.attempt import Trial
+from conformance.rules.harness.sample import Sample
+from conformance.specimens.storage import require_gpu
+from conformance.subject import Subject, names_keyword
+from conformance.verdicts import Broken, Hazard, Irrelevant, Outcome, Unavailable, show_error
+from interop import driver
+
+NOTES = {Order.ORDERED: "ordered on the device", Order.BLOCKING: "ordered, by blocking the host"}
+
+
+class VoidedCapture(Broken):
+    """The CUDA runtime keeps the error, and gives it to whichever library calls next."""
+
+    ruins = True
+
+
+@dataclass(frozen=True)
+class Stage:
+    """An array, and the stream on which its library takes pending work on it to be.
+
+    is_carried: the array has a stream of its own. is_guess: all that names the stream is a NULL.
+    """
+
+    obj: Any
+    layout: Layout
+    stream: int
+    build: Callable[..., Any]
+    is_carried: bool
+    is_guess: bool
+
+    def judge(self, hand_over: gate.HandOver, patience: float = gate.PATIENCE) -> Order:
+        return gate.judge(self.stream, self.layout.ptr, self.layout.dtype.itemsize, hand_over, patience)
+
+    def expect_order(self, hand_over: gate.HandOver, message: str) -> str:
+        return ordered(self.judge(hand_over), message, Hazard if self.is_guess else Broken)
+
+
+def new_stream(subject: Subject) -> tuple[Any, int]:
+    """One of the subject's streams if it can make them, or else one of ours; and its handle."""
+    try:
+        obj = subject.make_stream() if subject.make_stream else driver.create_stream()
+        handle = stream.handle_of(obj)
+    except Outcome:
+        raise
+    except Exception as error:
+        raise Unavailable(f"the subject's stream is not usable: {show_error(error)}") from None
+    if handle is None:
+        raise Unavailable("the subject's stream shows no handle")
+    return obj, handle
+
+
+@contextmanager
+def current_stream(subject: Subject) -> Iterator[int | None]:
+    """Makes a new stream current in the subject and yields its handle, or None if there is no way to."""
+    if subject.use_stream is None:
+        yield None
+        return
+    obj, handle = new_stream(subject)
+    with subject.use_stream(obj):
+        yield handle
+
+
+def carries_stream(sample: Sample) -> bool:
+    return sample.case is not None and bool(names_keyword(sample.factory, "stream"))
+
+
+def device_layout(obj: object) -> Layout:
+    for _, layout in probes.layouts(obj):
+        if layout.on_device and layout.size:
+            require_gpu()
+            if memory_kind(layout.ptr) != "cpu":
+                return layout
+    raise Irrelevant("no case is in device memory")
+
+
+@contextmanager
+def staged(sample: Sample) -> Iterator[Stage]:
+    device_layout(sample.obj)
+    with ExitStack() as stack:
+        keywords = {}
+        if carries_stream(sample):
+            keywords["stream"], handle = new_stream(sample.subject)
+        else:
+            handle = stack.enter_context(current_stream(sample.subject)) or _declared_stream(sample.obj)
+        obj = sample.build(**keywords)
+        build = partial(sample.build, **keywords)
+        yield Stage(obj, device_layout(obj), handle or LEGACY_STREAM, build, bool(keywords), not handle)
+
+
+def _declared_stream(obj: Any) -> int:
+    """Failing the Subject's hooks, a producer's own word on where its work is."""
+    with suppress(Exception):
+        if handle := interface.layout(obj, interface.CUDA).stream:
+            return handle
+    with suppress(Exception):
+        return exchange.current_stream(obj, obj.__dlpack_device__())
+    raise Unavailable(
+        "the producer's stream is unknown; give the Subject `use_stream`, or `make` a stream keyword"
+    )
+
+
+def judge_import(trial: Trial, prepare: Callable[[Any], object] = id) -> Order:
+    """Has the consumer import a specimen while a write to it is pending on the specimen's stream."""
+    require_gpu()
+    producer, side = driver.create_stream(), driver.create_stream()
+    specimen = trial.specimen(stream=producer.handle)
+    prepare(specimen)
+    judge = partial(gate.judge, producer.handle, specimen.storage.ptr, specimen.values.itemsize)
+
+    def fetch_later() -> Callable[[], bytes]:
+        result = trial.take(specimen)
+        return lambda: np.ravel(trial.read(result))[:1].tobytes()
+
+    def read_on_the_stream_passed() -> Reading:
+        result = trial.take(specimen)
+        passed = specimen.calls[-1].get("stream")
+        return Reading(specimen.storage.ptr, passed or LEGACY_STREAM, result)
+
+    with current_stream(trial.subject) as current:
+        layout = trial.layout_of(trial.take(specimen))
+        is_view = layout is not None and specimen.storage.holds(layout.ptr)
+        if not is_view and (trial.subject.read or layout is None or not layout.on_device):
+            return judge(fetch_later)
+        order = judge(lambda: _next_read(trial, trial.take(specimen), current, side.handle))
+        # With no current stream to go by, a race may be the fault of the view's own export.
+        has_passed_one = bool(specimen.calls) and specimen.calls[-1].get("stream") != -1
+        if order is Order.RACING and current is None and is_view and has_passed_one:
+            return judge(read_on_the_stream_passed)
+        return order
+
+
+def named_stream(result: object) -> int | None:
+    """The stream in the CUDA interface of a consumer's result."""
+    try:
+        return interface.layout(result, interface.CUDA).stream
+    except Exception:
+        return None
+
+
+def _next_read(trial: Trial, result: Any, current: int | None, side: int) -> Reading:
+    """Where and on which stream the next operation on a consumer's result would read."""
+    with suppress(Exception):
+        described = interface.layout(result, interface.CUDA)
+        if described.stream or current:
+            return Reading(described.ptr, described.stream or current, result)
+    if current is None:
+        with suppress(Exception):
+            exported = dlpack.decode(dlpack.request(result, stream=side)).layout()
+            return Reading(exported.ptr, side, exported)
+    if (layout := trial.layout_of(result)) is None:
+        raise Unavailable("the result cannot be read while a write is pending")
+    return Reading(layout.ptr, current or LEGACY_STREAM, (result, layout))
+
+
+def ordered(order: Order, message: str, finding: type[Outcome] = Broken) -> str:
+    """The note of a pass; a race breaks the rule."""
+    if order is Order.RACING:
+        raise finding(message, "ordered: the reader sees the pending write", "racing: it reads stale data")
+    return NOTES[order]
+
+
+def keep_capture(handle: int, action: Callable[[], object], what: str) -> None:
+    """`action` must leave a graph capture on the stream valid. Declining to act does."""
+    if handle <= 2:
+        raise Irrelevant("a default stream cannot be captured; give the Subject `use_stream`")
+    driver.begin_capture(handle)
+    kept = None
+    with suppress(Exception):
+        kept = action()
+    try:
+        driver.end_capture(handle)
+    except RuntimeError:
+        raise VoidedCapture(
+            f"{what} voids a graph capture", "a valid capture, or a refusal", "a void one"
+        ) from None
+    finally:
+        del kept  # only now, since freeing memory would itself void the capture

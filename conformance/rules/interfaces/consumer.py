@@ -1,0 +1,227 @@
+"""Consumers of `__array_interface__` and `__cuda_array_interface__`, short of stream order."""
+
+from __future__ import annotations
+
+import gc
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from conformance.cases import Case
+from conformance.rules.harness.attempt import STRIDE_SCENARIOS, VALUE_SCENARIOS, Choked, Trial
+from conformance.rules.harness.declare import consumer
+from conformance.rules.harness.writability import WRITABILITY_SCENARIOS, judge_writability
+from conformance.specimens import ABSENT, ArrayStructSpecimen
+from conformance.specimens.storage import require_gpu
+from conformance.verdicts import Broken, Harmful, Irrelevant, NotOffered, Refused
+
+_TYPES = ("bool", "byte-swapped", "record", "datetime", "read-only")
+_NO_STRIDES = {"strides-none": None, "strides-absent": ABSENT}
+_OPTIONAL_KEYS: dict[str, dict[str, Any]] = {
+    "no-descr": {"descr": ABSENT},
+    "mask-none": {"mask": None},
+    "extra-key": {"unheard_of": 1},
+}
+_MALFORMED: dict[str, tuple[str, dict[str, Any]]] = {
+    "no-shape": ("a dict without shape", {"shape": ABSENT}),
+    "no-typestr": ("a dict without typestr", {"typestr": ABSENT, "descr": ABSENT}),
+    "typestr-none": ("typestr None", {"typestr": None, "descr": ABSENT}),
+    "unknown-dtype": ("an unknown kind in typestr", {"typestr": "<z4", "descr": ABSENT}),
+    "descr-size": (
+        "a descr larger than its typestr",
+        {"typestr": "|V1", "descr": [("a", "<f4"), ("b", "<f4")]},
+    ),
+    "negative-extent": ("a negative extent", {"shape": (-3, 4), "strides": None}),
+    "short-strides": ("fewer strides than axes", {"shape": (3, 4), "strides": (4,)}),
+    "many-dimensions": ("500 dimensions", {"shape": (1,) * 500, "strides": None}),
+    "null-data": ("a NULL pointer with elements", {"data": (0, False)}),
+    "negative-pointer": ("a negative pointer", {"data": (-64, False)}),
+}
+_OVERFLOWING: dict[str, tuple[str, dict[str, Any]]] = {
+    "overflowing-size": ("a size that overflows", {"shape": (1 << 62, 8), "strides": None}),
+    "overflowing-extent": ("an extent beyond 64 bits", {"shape": ((1 << 64) + 3,), "strides": None}),
+    "overflowing-stride": ("a stride beyond 64 bits", {"shape": (3,), "strides": ((1 << 64) + 8,)}),
+}
+
+
+def for_both(host: str, cuda: str = "", **traits: Any) -> Callable[[Any], Any]:
+    """Declares a check under ai.`host` and under cai.`cuda`, which is the same name unless given."""
+
+    def declare(check: Any) -> Any:
+        for prefix, name in (("ai", host), ("cai", cuda or host)):
+            needs = () if name == "import.values" else (f"{prefix}.import.values",)
+            consumer(f"{prefix}.{name}", *needs, **traits)(check)
+        return check
+
+    return declare
+
+
+@for_both("import.values", on=(*VALUE_SCENARIOS, *_TYPES))
+def imports_the_values(trial: Trial) -> str | None:
+    if trial.scenario == "unaligned" and trial.kind != "cpu":
+        raise Irrelevant("a GPU cannot read misaligned elements")
+    return trial.imports()
+
+
+@for_both("strides.bytes", on=(*STRIDE_SCENARIOS, "odd-stride"))
+def follows_the_strides(trial: Trial) -> str | None:
+    if trial.scenario == "odd-stride" and trial.kind != "cpu":
+        # No multiple of the item size, yet aligned well enough for a GPU to read each part.
+        return trial.imports(Case("complex64", (4,), (12,)))
+    return trial.imports()
+
+
+@for_both("strides.absent", "strides.none-contiguous", on=_NO_STRIDES)
+def reads_no_strides_as_c_order(trial: Trial) -> str | None:
+    return trial.imports_or_breaks(
+        "a dict that gives no strides", keys={"strides": _NO_STRIDES[trial.scenario]}
+    )
+
+
+@for_both("import.optional-keys", on=_OPTIONAL_KEYS)
+def needs_no_optional_key(trial: Trial) -> str | None:
+    return trial.imports_or_breaks("an optional key", keys=_OPTIONAL_KEYS[trial.scenario])
+
+
+@for_both("data.read-only", on=WRITABILITY_SCENARIOS)
+def keeps_the_read_only_flag(trial: Trial) -> str | None:
+    return judge_writability(trial)
+
+
+@for_both("mask.refuse", on="mask", lenient=True)
+def does_not_drop_a_mask(trial: Trial) -> str | None:
+    valid = trial.specimen(replace(trial.case, dtype="bool").values())
+    specimen = trial.specimen(keys={"mask": valid})
+    try:
+        trial.take(specimen)
+    except (Refused, Choked) as refusal:
+        return refusal.observed or refusal.message
+    if not valid.calls:
+        raise Broken("the mask is dropped, so invalid elements pass for values", "an exception", "a result")
+    return "the consumer reads the mask"
+
+
+@for_both("import.malformed", on=_MALFORMED, lenient=True, taints=True)
+def refuses_malformed_dicts(trial: Trial) -> str:
+    what, keys = _MALFORMED[trial.scenario]
+    return trial.must_refuse(trial.specimen(keys=keys), what)
+
+
+@for_both("int.overflow", on=_OVERFLOWING, lenient=True, taints=True)
+def refuses_overflowing_numbers(trial: Trial) -> str:
+    what, keys = _OVERFLOWING[trial.scenario]
+    return trial.must_refuse(trial.specimen(keys=keys), what)
+
+
+@for_both("lifetime.hold-ref", on="exporter-dropped")
+def holds_the_exporter(trial: Trial) -> str | None:
+    specimen = trial.specimen()
+    exporter, storage = weakref.ref(specimen), specimen.storage
+    result = trial.take(specimen)
+    del specimen
+    gc.collect()
+    if exporter() is None:
+        if trial.shares(result, storage):
+            raise Broken(
+                "the result views memory whose exporter is gone", "a reference to the exporter", "none"
+            )
+        return "the consumer copies"
+    del result
+    if not trial.settles(lambda: exporter() is None):
+        raise Harmful("the exporter is never released", "no reference once the result is gone", "a leak")
+    return None
+
+
+@consumer(
+    "ai.data.buffer",
+    "ai.import.values",
+    on=("data-buffer", "data-read-only-buffer", "data-two-bytes", "data-none"),
+)
+def reads_data_from_a_buffer(trial: Trial) -> None:
+    # A buffer of two items can be mistaken for the (pointer, read-only) pair.
+    case = Case("uint8", (2,)) if trial.scenario == "data-two-bytes" else trial.case
+    values = replace(case, readonly="read-only" in trial.scenario).values()
+    specimen = trial.specimen(
+        values, data="self" if trial.scenario == "data-none" else "buffer", at_start=True
+    )
+    result = trial.take(specimen)
+    if not specimen.calls:
+        raise NotOffered("the consumer prefers the buffer protocol")
+    trial.verify(result, values)
+    del specimen
+    gc.collect()
+    trial.verify(result, values, "the buffer is freed while the result views it")
+
+
+@consumer(
+    "ai.offset.buffer-only",
+    "ai.import.values",
+    on=("buffer-offset", "pointer-offset"),
+    after=("ai.data.buffer",),
+)
+def applies_the_offset_to_buffers_only(trial: Trial) -> str | None:
+    return (
+        trial.imports(data="buffer")
+        if trial.scenario == "buffer-offset"
+        else trial.imports(keys={"offset": 64})
+    )
+
+
+@consumer(
+    "ai.import.short-buffer",
+    "ai.import.values",
+    on="short-buffer",
+    after=("ai.data.buffer",),
+    lenient=True,
+    taints=True,
+)
+def refuses_a_short_buffer(trial: Trial) -> str:
+    return trial.must_refuse(
+        trial.specimen(keys={"data": bytearray(4)}), "a buffer that is shorter than the array"
+    )
+
+
+@consumer("ai.version.future", "ai.import.values", on="future-version")
+def takes_a_future_version(trial: Trial) -> str | None:
+    try:
+        return trial.imports(keys={"version": 4})
+    except Refused as refusal:
+        raise Broken("a higher version is refused", "the array", refusal.message) from None
+
+
+@consumer("ai.struct.descr-flag", "ai.import.values", on="stray-descr")
+def reads_descr_only_if_flagged(trial: Trial) -> None:
+    values = trial.case.values()
+    control = ArrayStructSpecimen(values)
+    with suppress(Refused, Choked):
+        trial.take(control)
+    if not control.calls:
+        raise NotOffered("the consumer does not read __array_struct__")
+    specimen = ArrayStructSpecimen(values, stray_descr=[("", np.dtype(f"S{values.itemsize}").str)])
+    trial.verify(trial.take(specimen), values, "descr is read though its flag is clear")
+
+
+@consumer("cai.version.int", "cai.import.values", on=("version-0", "version-1", "version-2"))
+def reads_older_versions(trial: Trial) -> str | None:
+    keys = {"version": int(trial.scenario[-1]), "stream": ABSENT}
+    return trial.imports(keys=keys)
+
+
+@consumer("cai.sync.none-free", "cai.import.values", on="stream-absent")
+def needs_no_stream(trial: Trial) -> str | None:
+    return trial.imports(keys={"stream": ABSENT})
+
+
+@consumer("cai.stream.values", "cai.import.values", on=("legacy-stream", "per-thread-stream"))
+def takes_the_default_streams(trial: Trial) -> str | None:
+    require_gpu()
+    return trial.imports(stream=1 if trial.scenario == "legacy-stream" else 2)
+
+
+@consumer("cai.data.device-accessible", "cai.import.values", on=("pinned", "managed"))
+def takes_pinned_and_managed_memory(trial: Trial) -> str | None:
+    return trial.imports(kind="cuda_host" if trial.scenario == "pinned" else "cuda_managed")

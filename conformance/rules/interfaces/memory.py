@@ -1,0 +1,88 @@
+"""Producers of the two interfaces and of `__array_struct__`: where the memory is, and how long it lasts."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from conformance.probes import interface, native
+from conformance.rules.harness import memory
+from conformance.rules.harness.compare import blame
+from conformance.rules.harness.declare import producer
+from conformance.rules.harness.lifetime import Source
+from conformance.rules.harness.sample import Sample
+from conformance.rules.interfaces.fields import Offer, offered, value_rules
+from conformance.verdicts import Broken, Irrelevant, NotOffered, Unavailable
+
+STRUCT = "ai.struct.capsule"
+
+
+@offered("ai.data.read-only", "cai.data.read-only", late=True, after=memory.EVERY_EXPORT)
+def read_only_is_marked(offer: Offer) -> None:
+    memory.judge_read_only(offer.sample, offer.layout)
+
+
+@offered("ai.data.lifetime", "cai.data.lifetime", reads=True, late=True, taints=True)
+def memory_lasts_as_long_as_the_object(offer: Offer) -> None:
+    message = "the memory is freed while the exporter is alive"
+    source = Source(offer.sample)
+    layout = interface.layout(source.obj, offer.attribute)
+    snapshot = source.snapshot(layout, message)
+    # A second look must not retire what the first one was given.
+    getattr(source.obj, offer.attribute)
+    source.confirm(layout, snapshot, message)
+
+
+@offered("cai.data.device-accessible", late=True)
+def a_gpu_can_reach_the_memory(offer: Offer) -> None:
+    memory.locate(offer.layout)
+
+
+@producer("cai.data.in-allocation", "cai.data.device-accessible")
+def strides_stay_in_the_allocation(sample: Sample) -> None:
+    layout = Offer(sample, "cai").layout
+    memory.judge_bounds(layout, memory.locate(layout))
+
+
+@producer(STRUCT, after=("ai.attribute.hasattr", *value_rules("ai")), taints=True)
+def struct_is_right_and_holds_its_owner(sample: Sample) -> None:
+    capsule = _struct_of(sample.obj)
+    with suppress(Irrelevant):
+        blame(
+            sample,
+            interface.struct_layout(capsule),
+            "shape",
+            "dtype",
+            "byte order",
+            "strides",
+            "pointer",
+            "values",
+        )
+    if not native.has_destructor(capsule):
+        raise Broken("the capsule has no destructor", "one that frees the struct and drops the owner", "none")
+    message = "the memory is freed while the capsule is alive"
+    source = Source(sample)
+    layout = interface.struct_layout(_struct_of(source.obj))
+    with suppress(Unavailable):
+        snapshot = source.snapshot(layout, message)
+        source.drop()
+        source.confirm(layout, snapshot, message)
+
+
+@producer("ai.struct.no-realloc", STRUCT, once=True, taints=True)
+def memory_stays_put_while_referenced(sample: Sample) -> None:
+    message = "the memory moves while a capsule refers to the array"
+    source = Source(sample)
+    capsule = _struct_of(source.obj)
+    layout = replace(interface.struct_layout(capsule), keep=capsule)
+    snapshot = source.snapshot(layout, message)
+    source.reallocate()
+    source.confirm(layout, snapshot, message)
+
+
+def _struct_of(obj: Any) -> object:
+    try:
+        return obj.__array_struct__
+    except Exception:
+        raise NotOffered(f"the object does not offer {interface.STRUCT}") from None

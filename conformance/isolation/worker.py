@@ -32,7 +32,7 @@ STDERR_TAIL = 8192
 _BOOTSTRAP = """
 import sys
 sys.path[:0] = {roots!r}
-import interop, conformance
+import interop.errors, conformance.isolation
 sys.path[:] = {path!r}
 from conformance.isolation.child import serve
 serve({channel}, {lifeline})

@@ -10,12 +10,13 @@ from typing import Annotated
 
 import numpy as np
 import pytest
-from awkward import grid
-from isolation import ROOT, run_python
-from native import build_library
 
 import interop
 from interop import ConstraintError, Constraints, View
+
+from support.awkward import grid
+from support.build import build_library
+from support.isolation import ROOT, run_python
 
 
 @pytest.fixture

@@ -1,6 +1,5 @@
 """The arithmetic behind the copy kernel, which needs no GPU."""
 
-import awkward
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
@@ -8,6 +7,8 @@ from hypothesis import strategies as st
 import interop
 from interop.transfer.gather_kernel import divider
 from interop.transfer.gather_plan import device_plan
+
+from support import awkward
 
 
 @given(st.integers(2, 2**31 - 1), st.integers(0, 2**31 - 1))

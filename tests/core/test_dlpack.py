@@ -1,14 +1,15 @@
 """DLPack, read from forged producers and written for real consumers."""
 
-import awkward
 import numpy as np
 import pytest
-from awkward import assert_same
-from core.forgery import Forged, capsule_name, opened
 from hypothesis import given
 
 import interop
 from interop import ProtocolError, UnsupportedError
+
+from support import awkward
+from support.awkward import assert_same
+from support.forgery import Forged, capsule_name, opened
 
 GRID = np.arange(12, dtype="f4").reshape(3, 4)
 versions = pytest.mark.parametrize("version", [None, (1, 0)], ids=["legacy", "versioned"])

@@ -2,16 +2,17 @@
 
 import warnings
 
-import awkward
 import ml_dtypes
 import numpy as np
 import pytest
-from awkward import assert_same
-from core.forgery import Forged
 from hypothesis import given, settings
 
 import interop
 from interop import UnsupportedError
+
+from support import awkward
+from support.awkward import assert_same
+from support.forgery import Forged
 
 torch = pytest.importorskip("torch")
 jax = pytest.importorskip("jax")

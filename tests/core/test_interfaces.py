@@ -8,11 +8,12 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from core.forgery import MISSING, with_interface
 
 import interop
 from interop import ProtocolError, UnsupportedError
 from interop.protocols import array_interface, buffer, cuda_array_interface, dlpack
+
+from support.forgery import MISSING, with_interface
 
 GRID = np.arange(12, dtype="f4").reshape(3, 4).tolist()
 ATTRIBUTES = {"array-interface": "__array_interface__", "cuda-array-interface": "__cuda_array_interface__"}

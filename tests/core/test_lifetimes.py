@@ -10,10 +10,11 @@ from importlib.util import find_spec
 
 import numpy as np
 import pytest
-from core.forgery import Forged, OnlyDLPack, opened, rename_capsule, with_interface
-from isolation import isolated, run_python
 
 import interop
+
+from support.forgery import Forged, OnlyDLPack, opened, rename_capsule, with_interface
+from support.isolation import isolated, run_python
 
 USED = b"used_dltensor_versioned"
 
@@ -197,8 +198,8 @@ time.sleep(0.01)
 
 
 def test_the_interpreter_exits_while_a_foreign_thread_calls_deleters():
-    from native import build_library
+    from support.build import build_library
 
-    library = build_library("core/late_deleter.c")
+    library = build_library("support/late_deleter.c")
     for _ in range(3):
         assert run_python("-c", EXIT_PROGRAM, library).stdout == "deleted all 20000\n"

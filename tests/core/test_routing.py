@@ -7,10 +7,11 @@ import weakref
 
 import numpy as np
 import pytest
-from core.forgery import OnlyDLPack
 
 import interop
 from interop import UnsupportedError
+
+from support.forgery import OnlyDLPack
 
 
 def refuse(self, **keywords):

@@ -8,18 +8,21 @@ import weakref
 
 import numpy as np
 import pytest
-from core.forgery import Forged, with_interface
-from isolation import isolated
-from native import build_library
 
 import interop
 from interop import DriverError, UnsupportedError, driver
 from interop.handoffs.deliver import Receiver
 from interop.handoffs.destination import Destination
 
+from support.build import build_library
+from support.forgery import Forged, with_interface
+from support.isolation import isolated
+
 
 def with_standin(**env):
-    return isolated(env=lambda: {"INTEROP_CUDA_DRIVER": build_library("core/standin_driver.c"), **env})
+    return isolated(
+        env=lambda: {"INTEROP_CUDA_DRIVER": build_library("support/fake_cuda/standin_driver.c"), **env}
+    )
 
 
 @functools.cache

@@ -3,14 +3,15 @@
 import gc
 import weakref
 
-import awkward
 import numpy as np
 import pytest
-from awkward import assert_describes, dlpack_can_express
 from hypothesis import assume, given
 
 import interop
 from interop import UnsupportedError
+
+from support import awkward
+from support.awkward import assert_describes, dlpack_can_express
 
 torch = pytest.importorskip("torch")
 

@@ -9,17 +9,18 @@ import tracemalloc
 import warnings
 from types import SimpleNamespace
 
-import awkward
 import ml_dtypes
 import numpy as np
 import pytest
-from awkward import assert_describes, assert_same, dlpack_can_express
-from core.forgery import OnlyDLPack
 from hypothesis import assume, given
-from isolation import run_python
 
 import interop
 from interop import UnsupportedError
+
+from support import awkward
+from support.awkward import assert_describes, assert_same, dlpack_can_express
+from support.forgery import OnlyDLPack
+from support.isolation import run_python
 
 
 @pytest.mark.parametrize("protocol", [None, "buffer", "array-interface", "dlpack"])

@@ -6,10 +6,11 @@ import time
 import weakref
 
 import pytest
-from gpu.rigs import FRAMEWORKS, N, drains, gate, rig, unordered
 
 import interop
 from interop import driver
+
+from support.rigs import FRAMEWORKS, N, drains, gate, rig, unordered
 
 pytestmark = pytest.mark.gpu
 with_control = pytest.mark.parametrize("ordered", [True, False], ids=["ordered", "control"])

@@ -5,10 +5,11 @@ import weakref
 
 import numpy as np
 import pytest
-from gpu.rigs import FRAMEWORKS, PAIRS, N, drains, gate, rig, unordered
 
 import interop
 from interop import driver
+
+from support.rigs import FRAMEWORKS, PAIRS, N, drains, gate, rig, unordered
 
 pytestmark = pytest.mark.gpu
 pairs = pytest.mark.parametrize(("source", "target"), PAIRS)

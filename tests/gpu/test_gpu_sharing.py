@@ -6,18 +6,19 @@ import pickle
 import weakref
 
 import pytest
-from gpu.rigs import rig
-from isolation import run_python
 
 import interop
 from interop import driver
+
+from support.isolation import run_python
+from support.rigs import rig
 
 pytestmark = pytest.mark.gpu
 
 
 def serve(connection):
     """The other process: opens each token twice, reports whether it had to wait, and adds 100."""
-    from gpu.rigs import drains
+    from support.rigs import drains
 
     stream = driver.create_stream()
     rig("torch").torch.ones(4, device="cuda").add_(1)
@@ -71,7 +72,7 @@ def test_a_slice_of_a_pooled_cupy_block_is_a_torch_tensor_elsewhere(peer):
 
 @pytest.mark.parametrize("ordered", [True, False], ids=["ordered", "control"])
 def test_the_other_process_waits_for_pending_work(peer, ordered):
-    from gpu.rigs import gate, unordered
+    from support.rigs import gate, unordered
 
     producer, idle = rig("torch"), driver.create_stream()
     array = producer.full(1, producer.stream)

@@ -6,11 +6,12 @@ import weakref
 
 import numpy as np
 import pytest
-from gpu.rigs import drains, gate, rig
-from isolation import ROOT, isolated, run_python
 
 import interop
 from interop import driver
+
+from support.isolation import ROOT, isolated, run_python
+from support.rigs import drains, gate, rig
 
 pytestmark = pytest.mark.gpu
 

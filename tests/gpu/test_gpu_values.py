@@ -1,14 +1,15 @@
 """Awkward arrays between every pair of frameworks: the right values, or a refusal."""
 
-import awkward
 import numpy as np
 import pytest
-from awkward import assert_same
-from gpu.rigs import download, on_device, rig
 from hypothesis import given, settings
 
 import interop
 from interop import UnsupportedError, driver
+
+from support import awkward
+from support.awkward import assert_same
+from support.rigs import download, on_device, rig
 
 pytestmark = pytest.mark.gpu
 TARGETS = ("numpy", "torch", "cupy", "numba", "jax")

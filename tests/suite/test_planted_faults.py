@@ -3,13 +3,14 @@
 from collections import defaultdict
 
 import pytest
-from suite.toy import sound
-from suite.toy.bench import FAULTS, Bench
 
 from conformance.engine.in_worker import UNFINISHED
 from conformance.registry import RULES
 from conformance.results import FAILURES, FINDINGS
 from conformance.rules import CHECKS
+
+from support.toy import sound
+from support.toy.bench import FAULTS, Bench
 
 REAL = pytest.param("real", marks=pytest.mark.gpu)
 GPU_FAULTS = [name for name, fault in FAULTS.items() if fault.needs_gpu]

@@ -4,7 +4,6 @@ import functools
 from importlib import import_module
 
 import pytest
-from suite.reproductions import REPRODUCTIONS
 
 import conformance
 from conformance.engine.in_worker import UNFINISHED
@@ -12,6 +11,8 @@ from conformance.engine.session import WORKER_ENVIRONMENT
 from conformance.engine.targets import installed_builtins
 from conformance.isolation.worker import Crashed, Worker
 from conformance.results import FAILURES, FINDINGS
+
+from support.reproductions import REPRODUCTIONS
 
 GPU = pytest.mark.gpu
 

@@ -3,12 +3,13 @@
 import ctypes
 
 import pytest
-from suite.toy import simulated_gpu
 
 from conformance import gate
 from conformance.gate import Order, Reading
 from conformance.isolation.worker import Worker
 from interop import driver
+
+from support.fake_cuda import simulated_gpu
 
 
 @pytest.fixture(scope="module", params=["simulated", pytest.param("real", marks=pytest.mark.gpu)])

@@ -5,7 +5,8 @@ import shutil
 from pathlib import Path
 
 import pytest
-from gate_project import Project
+
+from support.project import Project
 
 GUIDE = (Path(__file__).parents[2] / "docs" / "check-your-library.md").read_text(encoding="utf-8")
 

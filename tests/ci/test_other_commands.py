@@ -5,13 +5,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from gate_project import Project
 from markdown_it import MarkdownIt
 
 from conformance.ci.settings import PARSERS
 from conformance.cli import main
 from conformance.cli.arguments import build_parsers
 from conformance.registry import RULES, UNOBSERVABLE
+
+from support.project import Project
 
 DOCS = Path(__file__).parents[2] / "docs"
 

@@ -4,14 +4,15 @@ import ctypes
 from dataclasses import replace
 
 import numpy as np
-from suite.toy.arrays import Array, Ownership, streams_in_use
-from suite.toy.faults import breaks, override, skip
-from suite.toy.importers import CudaImporter, DLPackImporter, HostImporter, StreamImporter, TableImporter
-from suite.toy.simulated_gpu import synchronize_regardless
 
 from conformance.cases import compact_strides
 from conformance.probes import abi, interface, native
 from interop import driver
+
+from support.fake_cuda.simulated_gpu import synchronize_regardless
+from support.toy.arrays import Array, Ownership, streams_in_use
+from support.toy.faults import breaks, override, skip
+from support.toy.importers import CudaImporter, DLPackImporter, HostImporter, StreamImporter, TableImporter
 
 
 def dlpack(rule, scenario, status="fail", base=DLPackImporter, **members):

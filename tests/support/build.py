@@ -8,7 +8,7 @@ import sysconfig
 import tempfile
 from pathlib import Path
 
-from isolation import TESTS
+from support.isolation import TESTS
 
 
 @functools.cache

@@ -6,7 +6,8 @@ import subprocess
 import sys
 
 import pytest
-from isolation import ROOT
+
+from support.isolation import ROOT
 
 pytestmark = [
     pytest.mark.skipif(

@@ -6,12 +6,13 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
-from suite.toy.arrays import Array, Ownership, Stream, streams_in_use, use_stream
 
 from conformance import Subject
 from conformance.cases import address_of, compact_strides, extent
 from conformance.probes import Layout, abi, dlpack, interface, native
 from interop import driver
+
+from support.toy.arrays import Array, Ownership, Stream, streams_in_use, use_stream
 
 KINDS = {device: kind for kind, device in abi.DEVICE_OF_KIND.items()}
 

@@ -7,7 +7,6 @@ from importlib.resources import files
 from xml.etree import ElementTree
 
 import pytest
-from gate_samples import AWKWARD, SHOWN, SUBJECT, awkward_outcome
 from markdown_it import MarkdownIt
 from rich.console import Console
 
@@ -16,6 +15,8 @@ from conformance.reports.json_report import from_json, to_json
 from conformance.reports.junit import to_junit
 from conformance.reports.run_report import Clause, Outcome, Record
 from conformance.reports.terminal import print_outcome
+
+from support.samples import AWKWARD, SHOWN, SUBJECT, awkward_outcome
 
 jsonschema = pytest.importorskip("jsonschema")
 

@@ -1,14 +1,15 @@
 """Subjects that break no rule: plain ones, and odd ones that invite a false alarm."""
 
 import numpy as np
-from suite.toy import pure_python
-from suite.toy.arrays import Array, Stream, TableArray, use_stream
-from suite.toy.importers import CudaImporter, DLPackImporter, HostImporter, StreamImporter, TableImporter
-from suite.toy.interface_producers import StructArray
 
 from conformance import Subject
 from conformance.cases import address_of
 from conformance.probes import abi
+
+from support.toy import pure_python
+from support.toy.arrays import Array, Stream, TableArray, use_stream
+from support.toy.importers import CudaImporter, DLPackImporter, HostImporter, StreamImporter, TableImporter
+from support.toy.interface_producers import StructArray
 
 
 class BufferArray(Array):

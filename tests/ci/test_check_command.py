@@ -14,7 +14,12 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from gate_project import (
+
+from conformance.ci.baseline import Baseline
+from conformance.cli import main
+from interop import driver
+
+from support.project import (
     ABORTS_ON_INT8,
     FORGETS_FORTRAN_ORDER,
     FORGETS_STEPS,
@@ -23,10 +28,6 @@ from gate_project import (
     clean_environment,
     having,
 )
-
-from conformance.ci.baseline import Baseline
-from conformance.cli import main
-from interop import driver
 
 QUICK = ("lib.py:make", "--select", "ai.attribute", "--select", "ai.strides")
 

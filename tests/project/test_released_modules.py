@@ -9,7 +9,6 @@ import pickle
 from pathlib import Path
 
 import pytest
-from isolation import run_python
 
 import conformance
 import interop
@@ -17,6 +16,8 @@ from conformance import gate
 from conformance.cases import Case
 from conformance.verdicts import Unavailable
 from interop.driver.ipc import EventHandle, MemoryHandle
+
+from support.isolation import run_python
 
 STORED = Path(__file__).parent / "stored"
 MODULES = json.loads((STORED / "released-modules-1.json").read_text())

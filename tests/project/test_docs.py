@@ -3,7 +3,8 @@
 import re
 
 import pytest
-from isolation import ROOT, run_python
+
+from support.isolation import ROOT, run_python
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 GPU_MARK = "# needs a GPU"

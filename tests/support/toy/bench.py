@@ -3,15 +3,16 @@
 from importlib import import_module
 from unittest import mock
 
-from suite.toy import simulated_gpu, sound
-from suite.toy.faults import FAULTS
-
 from conformance.engine import in_worker, session
 from conformance.engine.targets import Loaded
 from conformance.isolation.worker import Worker
 
+from support.fake_cuda import simulated_gpu
+from support.toy import sound
+from support.toy.faults import FAULTS
+
 for module in ("dlpack_producers", "interface_producers", "consumers"):
-    import_module(f"suite.toy.{module}")
+    import_module(f"support.toy.{module}")
 
 SUBJECTS = {name: fault.subject for name, fault in FAULTS.items()} | sound.CLEAN | sound.UNUSUAL
 GPUS = {"none": simulated_gpu.unplug, "simulated": simulated_gpu.install, "real": lambda: None}

@@ -6,7 +6,6 @@ import sys
 from dataclasses import replace
 
 import pytest
-from gate_project import Project
 
 from conformance.isolation.worker import Worker
 from conformance.matrix import in_worker
@@ -14,6 +13,8 @@ from conformance.matrix.arrays import ARRAYS
 from conformance.matrix.recipes import FRAMEWORKS, Source
 from conformance.matrix.results import FAULTS, Cell, Matrix, Trial
 from conformance.matrix.snippets import HandOff
+
+from support.project import Project
 
 BY_NAME = {framework.name: framework for framework in FRAMEWORKS}
 ARRAY = {array.name: array for array in ARRAYS}

@@ -5,12 +5,13 @@ import os
 from dataclasses import replace
 
 import numpy as np
-from suite.toy.arrays import Array, TableArray
-from suite.toy.faults import breaks, override, skip
-from suite.toy.simulated_gpu import synchronize_regardless
 
 from conformance.probes import abi
 from interop import driver
+
+from support.fake_cuda.simulated_gpu import synchronize_regardless
+from support.toy.arrays import Array, TableArray
+from support.toy.faults import breaks, override, skip
 
 
 def with_fields(rule, case, status, edit, base=Array, **traits):

@@ -5,7 +5,8 @@ import pkgutil
 from importlib import metadata, resources
 
 import pytest
-from isolation import run_python
+
+from support.isolation import run_python
 
 HAND_OFF = "(obj, *, copy=False, device=None, stream=None, ignore_readonly=False)"
 DLPACK = "(self, *, stream=None, max_version=None, dl_device=None, copy=None)"

@@ -5,11 +5,12 @@ import re
 
 import numpy as np
 import pytest
-from gate_project import FORGETS_STEPS, Project, having
 from hypothesis import Phase, find, given, settings
 
 from conformance import strategies
 from conformance.cases import Case
+
+from support.project import FORGETS_STEPS, Project, having
 
 QUICK = ("lib.py:make", "--select", "ai.strides")
 WRONG_BEYOND_16 = (

@@ -3,11 +3,12 @@
 import shutil
 
 import pytest
-from gate_samples import AWKWARD, SHOWN, SUBJECT, awkward_outcome
 
 from conformance.matrix import html as matrix_html
 from conformance.matrix.results import OUTCOMES, Matrix, Trial
 from conformance.reports import html_report
+
+from support.samples import AWKWARD, SHOWN, SUBJECT, awkward_outcome
 
 sync_api = pytest.importorskip("playwright.sync_api")
 expect = sync_api.expect

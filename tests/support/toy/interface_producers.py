@@ -1,12 +1,13 @@
 """Producers of the two interfaces and of streams, with one fault each."""
 
 import numpy as np
-from suite.toy.arrays import Array, Stream
-from suite.toy.faults import breaks, override, plant
 
 from conformance import Subject
 from conformance.cases import STANDARD
 from conformance.specimens import ArrayStructSpecimen
+
+from support.toy.arrays import Array, Stream
+from support.toy.faults import breaks, override, plant
 
 MISSING = object()
 

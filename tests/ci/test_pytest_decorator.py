@@ -4,10 +4,11 @@ import re
 from xml.etree import ElementTree
 
 import pytest
-from gate_project import ABORTS_ON_INT8, FORGETS_FORTRAN_ORDER, FORGETS_STEPS, Project, having
 
 from conformance.ci.baseline import Baseline
 from conformance.engine.session import Options
+
+from support.project import ABORTS_ON_INT8, FORGETS_FORTRAN_ORDER, FORGETS_STEPS, Project, having
 
 GATE = """\
 import conformance

@@ -5,13 +5,14 @@ import ctypes
 from dataclasses import dataclass, replace
 
 import numpy as np
-from suite.toy import callbacks
 
 from conformance import Subject
 from conformance.cases import STANDARD, address_of, compact_strides
 from conformance.probes import Layout, abi, native
 from conformance.specimens.storage import require_gpu, span_of
 from interop import driver
+
+from support.toy import callbacks
 
 CODES = {name: key for key, name in abi.DTYPE_NAMES.items()}
 streams_in_use = [1]

@@ -28,7 +28,7 @@ _MODULES = {
     "to_numpy": "handoffs.to_framework",
     "to_torch": "handoffs.to_framework",
     "to_torch_stream": "handoffs.to_framework",
-    "release_parked": "transfer.loans",
+    "release_parked": "transfer.parking",
     "Stream": "protocols.cuda_stream",
     "as_stream": "protocols.cuda_stream",
     "view": "viewing.read",
@@ -81,7 +81,7 @@ if TYPE_CHECKING:
     from interop.memory.dtype import as_dtype as as_dtype
     from interop.protocols.cuda_stream import Stream as Stream
     from interop.protocols.cuda_stream import as_stream as as_stream
-    from interop.transfer.loans import release_parked as release_parked
+    from interop.transfer.parking import release_parked as release_parked
     from interop.viewing.adapter import Adapter as Adapter
     from interop.viewing.constraints import Constraints as Constraints
     from interop.viewing.read import view as view

@@ -11,6 +11,8 @@ from interop.protocols.cuda_stream cimport Stream, make_stream
 from interop.viewing.routes cimport describer
 from interop.viewing.views cimport View
 
+import math
+
 import cupy
 
 from interop import driver
@@ -26,12 +28,16 @@ cdef object MemoryPointer = cupy.cuda.MemoryPointer, UnownedMemory = cupy.cuda.U
 # object. Both shortcuts are private, so they are taken only in the releases that they were checked with.
 cdef bint has_shortcuts = cupy.__version__.startswith("14.") and hasattr(ndarray, "_init")
 cdef object new_array = ndarray.__base__.__new__
+cdef bint is_rocm = cupy.cuda.runtime.is_hip
+# That release chooses 32-bit indices by an array's size, not by how far its strides reach.
+cdef bint indexes_by_size = cupy.__version__.startswith("14.0.")
+cdef object adapter
 
 
 cdef View describe_array(object array):
     cdef View view = View.__new__(View)
     view.owner, view.source, view.access = array, FROM_CUDA_ARRAY_INTERFACE, WRITABLE
-    view.dtype = as_dtype(array.dtype)
+    view.dtype, view.adapter, view.array = as_dtype(array.dtype), adapter, array
     view.kept = pointer = array.data
     set_pointer(view, pointer.ptr)
     set_axes(view, array.shape, None if has_shortcuts and array._c_contiguous else array.strides)
@@ -55,7 +61,10 @@ cdef Stream current_stream(device):
 
 
 class ArrayAdapter(Adapter):
-    describe = describer(describe_array)
+    pools_by_stream = True
+
+    if not is_rocm:  # there, only DLPack names the device rightly
+        describe = describer(describe_array)
 
     def dtype(self, array):
         return array.dtype
@@ -64,12 +73,30 @@ class ArrayAdapter(Adapter):
         return current_stream(device)
 
 
+cdef int refuse_rocm() except -1:
+    if is_rocm:
+        raise UnsupportedError("this CuPy is built for ROCm, and hand-offs need CUDA; use cupy.from_dlpack")
+    return 0
+
+
 cdef object external_stream(Stream stream):
+    refuse_rocm()
     if isinstance(stream.owner, (cupy.cuda.Stream, cupy.cuda.ExternalStream)):
         return stream.owner
     if stream.handle == 0:
         return cupy.cuda.Stream.null
-    return cupy.cuda.Stream.from_external(stream)
+    if hasattr(cupy.cuda.Stream, "from_external"):
+        return cupy.cuda.Stream.from_external(stream)
+    external = cupy.cuda.ExternalStream(stream.handle)  # before CuPy 14
+    external._interop_owner = stream
+    return external
+
+
+cdef bint allocates_on_streams() except -1:
+    """Whether an allocation becomes part of a graph. The default pool reuses a block between replays."""
+    allocator = cupy.cuda.get_allocator()
+    pool = getattr(allocator, "__self__", None)
+    return allocator is cupy.cuda.malloc_async or isinstance(pool, cupy.cuda.MemoryAsyncPool)
 
 
 class _Current:
@@ -93,13 +120,21 @@ class CuPy(Destination):
     on_cuda = True
 
     def owns(self, obj):
-        return type(obj) is ndarray
+        return isinstance(obj, ndarray)
 
     def dtype(self, DType dtype):
+        refuse_rocm()
         native = dtype.numpy_dtype if dtype.numpy_dtype is not None else dtype.to_numpy()
         if dtype.dlpack.bits == 0 and not (dtype.kind == "V" and native.isnative):
             raise UnsupportedError(f"CuPy has no dtype {dtype}; convert the array to one that it has")
         return native
+
+    if indexes_by_size:
+        def obstacle(self, View view):
+            cdef Span span = validate(view)
+            if span.stop - span.start > 2**31 >= view.nbytes:
+                return "it reaches over more than 2 GiB, which CuPy 14.0 indexes wrongly (14.1 does not)"
+            return None
 
     def wrap(self, View view, dtype):
         cdef Span span = validate(view)
@@ -115,19 +150,29 @@ class CuPy(Destination):
         return array
 
     def allocate(self, shape, dtype, device, Stream stream):
+        if driver.is_capturing(stream.handle, device.index) and not allocates_on_streams():
+            raise UnsupportedError(
+                "CuPy's memory pool cannot allocate for a graph capture; make the copy beforehand, or with "
+                "interop.to_torch in a capture of PyTorch's, or set cupy.cuda.malloc_async as the allocator"
+            )
         with cupy.cuda.Device(device.index), external_stream(stream):  # the pool is kept by stream
-            array = ndarray(shape, dtype)
-        return array, array.data.ptr
+            # Left to allocate, the constructor refuses dtypes that it takes with a pointer, such as float8.
+            pointer = cupy.cuda.alloc(math.prod(shape) * dtype.itemsize)
+            return ndarray(shape, dtype, pointer), pointer.ptr
 
     def current_stream(self, device):
+        refuse_rocm()
         return current_stream(device)
+
+    def has_used_cuda(self):
+        return not is_rocm
 
     def convert_stream(self, Stream stream):
         return external_stream(stream)
 
     def use_stream(self, Stream stream):
-        return _Current(stream, driver.stream_device(stream.handle))
+        return None if is_rocm else _Current(stream, driver.stream_device(stream.handle))
 
 
-destination = CuPy()
-register_adapter(ndarray, ArrayAdapter())
+destination, adapter = CuPy(), ArrayAdapter()
+register_adapter(ndarray, adapter)

@@ -1,20 +1,23 @@
 """JAX: immutable arrays, legacy capsules, compact layouts, and a 64-bit mode that is off by default."""
 
 import math
-from functools import cache
+import weakref
 from typing import Any
 
 import jax
+import jax.dlpack
 import numpy
 
 from interop import driver
 from interop.driver.allocation import allocate
+from interop.driver.api import context_key
 from interop.errors import UnsupportedError
 from interop.handoffs.destination import Destination
-from interop.memory.device import Device
+from interop.memory.device import Device, as_device
 from interop.memory.dtype import DType
 from interop.protocols import dlpack
 from interop.protocols.cuda_stream import Stream
+from interop.transfer.host_copy import are_normal_bools
 from interop.viewing.adapter import Adapter
 from interop.viewing.read import view as view_of
 from interop.viewing.routes import register_adapter
@@ -22,25 +25,48 @@ from interop.viewing.views import View
 
 HOST_ALIGNMENT = 64  # XLA copies host memory that has less
 DEVICE_ALIGNMENT = 16  # XLA refuses to run on a buffer that has less
+TOKEN_BYTES = 256
 
-
-@cache
-def _own_stream(purpose: str, device: int) -> driver.OwnedStream:
-    return driver.create_stream(device)
+_tokens: dict[int, driver.Memory] = {}  # by context id; nothing is ever read from them that matters
+# XLA runs this behind the token's stream and on its compute stream, which all its later work follows.
+_fence = jax.jit(lambda array, token: token + 1, keep_unused=True)
 
 
 class ArrayAdapter(Adapter):
     can_be_captured = False
 
+    def check(self, array: Any, dtype: DType | None) -> None:
+        if dtype is not None:
+            return
+        if isinstance(array, jax.core.Tracer):
+            cause = "is being traced, so it has no memory; hand it off outside jit, or in a jax.pure_callback"
+        elif array.is_deleted():
+            cause = "has been deleted or donated; use the result of the call that it was donated to"
+        elif len(array.devices()) > 1:
+            cause = "is spread over several devices; hand off the .data of each of its .addressable_shards"
+        else:
+            return
+        raise UnsupportedError(f"the JAX array {cause}") from None
+
     def is_readonly(self, array: Any) -> bool:
         return True
 
     def spare_stream(self, device: int) -> object:
-        return _own_stream("spare", device)
+        return driver.side_stream(device, purpose="spare")
+
+    def hold_back(self, array: Any, stream: Stream) -> bool:
+        if array.is_deleted() or (home := as_device(next(iter(array.devices())))).kind != "cuda":
+            return False
+        key = context_key(home.index)
+        memory = _tokens.get(key) or _tokens.setdefault(key, driver.Memory(TOKEN_BYTES, "cuda", home.index))
+        token = View.from_pointer(memory.ptr, (1,), "int32", owner=memory, device=home, stream=stream)
+        with jax.ensure_compile_time_eval(), jax.disable_jit(False):
+            _fence(array, jax.dlpack.from_dlpack(_LegacyExport(token), copy=False))
+        return True
 
 
 class _LegacyExport:
-    """JAX asks for a legacy capsule, which a read-only View refuses; but JAX never writes."""
+    """JAX asks for a legacy capsule, which a read-only View refuses; but JAX writes only by donation."""
 
     def __init__(self, view: View) -> None:
         self.view = view
@@ -58,13 +84,36 @@ def _gpu(index: int | None) -> Any:
     return next(gpu for gpu in jax.local_devices(backend="gpu") if gpu.local_hardware_id == index)
 
 
+def _is_at(home: Any, device: Device | None, stream: Stream | None) -> bool:
+    if home.platform == "cpu":
+        return device is None or device.kind == "cpu"
+    return stream is None and device in (Device("cuda"), as_device(home))
+
+
+def _forbid_donation(array: Any) -> None:
+    """XLA refuses to donate a buffer that is exported. A capsule of the array itself would keep it alive."""
+    alias = jax.make_array_from_single_device_arrays(array.shape, array.sharding, [array])
+    spare = driver.side_stream(as_device(next(iter(array.devices()))).index or 0, purpose="spare")
+    held = [alias.__dlpack__(stream=spare.handle)]
+    weakref.finalize(array, held.clear).atexit = False
+
+
 class Jax(Destination):
     name = "JAX"
     on_host = on_cuda = has_readonly = True
     takes_negative_strides = can_be_captured = False
 
     def owns(self, obj: object) -> bool:
-        return isinstance(obj, jax.Array)
+        return isinstance(obj, (jax.Array, jax.core.Tracer))
+
+    def is_in_place(self, obj: Any, device: Device | None, stream: Stream | None) -> bool:
+        if isinstance(obj, jax.core.Tracer):
+            return device is None and stream is None
+        if obj.is_deleted():
+            return False
+        if device is None and stream is None:
+            return True
+        return all(_is_at(home, device, stream) for home in obj.devices())
 
     def dtype(self, dtype: DType) -> Any:
         if dtype.dlpack_code is None or dtype.dlpack_code[1] < 8:
@@ -84,7 +133,14 @@ class Jax(Destination):
                     return f"its strides {view.strides} are not contiguous in any order of the axes"
                 step *= extent
         alignment = DEVICE_ALIGNMENT if view.device.kind == "cuda" else HOST_ALIGNMENT
-        return f"its address is not aligned to {alignment} bytes" if view.ptr % alignment else None
+        if view.ptr % alignment:
+            return f"its address is not aligned to {alignment} bytes"
+        if view.dtype.kind == "b" and view.device.kind == "cpu" and not are_normal_bools(view):
+            return "it stores True as bytes other than 1, with which JAX computes wrongly"
+        return None
+
+    def prefers_copy(self, view: View, ignore_readonly: bool) -> bool:
+        return not ignore_readonly and view.device.kind != "cpu" and bool(view.readonly)  # it can be donated
 
     def wrap(self, view: View, dtype: Any) -> Any:
         if view.size == 0:  # XLA takes no null pointer
@@ -92,7 +148,11 @@ class Jax(Destination):
                 jax.local_devices(backend="cpu")[0] if view.device.kind == "cpu" else _gpu(view.device.index)
             )
             return jax.device_put(numpy.empty(view.shape, dtype.to_numpy()), device)
-        return jax.dlpack.from_dlpack(_LegacyExport(view), copy=False)
+        with jax.ensure_compile_time_eval():  # inside `jit`, too, the result is to be an array
+            array = jax.dlpack.from_dlpack(_LegacyExport(view), copy=False)
+            if view.device.kind == "cuda" and view.readonly:  # on the host, XLA donates no foreign memory
+                _forbid_donation(array)
+        return array
 
     def allocate(
         self, shape: tuple[int, ...], dtype: Any, device: Device, stream: Stream | None
@@ -101,9 +161,9 @@ class Jax(Destination):
         if stream is None:
             ptr, owner = allocate(nbytes, device)
         else:  # JAX holds most of the GPU, so the memory must come from its pool
-            owner = block = view_of(
-                jax.numpy.empty(nbytes, "uint8", device=_gpu(device.index)), stream=stream
-            )
+            with jax.ensure_compile_time_eval():
+                empty = jax.numpy.empty(nbytes, "uint8", device=_gpu(device.index))
+            owner = block = view_of(empty, stream=stream)
             ptr = block.ptr
         return View.from_pointer(ptr, shape, dtype, owner=owner, device=device, stream=stream), ptr
 
@@ -112,8 +172,9 @@ class Jax(Destination):
 
     def current_stream(self, device: int) -> object:
         # XLA shows no stream that it computes on. It waits for this one when it takes a capsule.
-        return _own_stream("incoming", device)
+        return driver.side_stream(device, purpose="into JAX")
 
 
 destination = Jax()
 register_adapter(jax.Array, ArrayAdapter())
+register_adapter(jax.core.Tracer, ArrayAdapter())

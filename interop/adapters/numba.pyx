@@ -13,6 +13,7 @@ from interop.viewing.read cimport read
 from interop.viewing.routes cimport describer
 from interop.viewing.views cimport View
 
+import inspect
 import threading
 
 import numpy
@@ -27,7 +28,9 @@ from interop.viewing.adapter import Adapter
 from interop.viewing.routes import register_adapter
 
 cdef object DeviceNDArray = devicearray.DeviceNDArray, MemoryPointer = numba_driver.MemoryPointer
-cdef object DevicePointer = numba_driver.binding.CUdeviceptr
+# The `numba.cuda` that Numba itself ships has no `binding`, and a few releases of numba-cuda take no context.
+cdef object DevicePointer = getattr(getattr(numba_driver, "binding", None), "CUdeviceptr", None)
+cdef bint can_wrap = DevicePointer is not None and "context" in inspect.signature(MemoryPointer).parameters
 cdef Stream DEFAULT = make_stream(0, None)
 cdef dict contexts = {}
 cdef object first_use = threading.Lock()
@@ -45,10 +48,14 @@ cdef View describe_at(array, ptr, stream, bint writable):
     return view
 
 
+cdef object address_of(array):
+    pointer = array.gpu_data.device_pointer
+    return int(pointer) if type(pointer) is DevicePointer else array.device_ctypes_pointer.value or 0
+
+
 cdef View describe_array(object array):
-    memory = array.gpu_data
-    cdef View view = describe_at(array, int(memory.device_pointer), array.stream, True)
-    view.kept = memory
+    cdef View view = describe_at(array, address_of(array), array.stream, True)
+    view.kept = array.gpu_data
     return view
 
 
@@ -98,15 +105,21 @@ class Numba(Destination):
     on_cuda = True
 
     def owns(self, obj):
-        return type(obj) is DeviceNDArray
+        return isinstance(obj, DeviceNDArray)
 
     def dtype(self, DType dtype):
+        if not can_wrap:
+            raise UnsupportedError("hand-offs to Numba need the package numba-cuda, 0.22 or later")
         opaque = dtype.kind == "V" and dtype.descr is None
         long_double = dtype.kind in "fc" and dtype.dlpack.bits == 0
         exotic = dtype.typestr is None and dtype.name != "bfloat16"
         if exotic or opaque or long_double or not dtype.to_numpy().isnative:
             raise UnsupportedError(f"Numba has no arrays of dtype {dtype}; convert the array to another")
         return dtype.numpy_dtype
+
+    def prefers_copy(self, View view, ignore_readonly):
+        # Its kernels index a reversed array rightly, but a slice taken on the host starts at the wrong end.
+        return any([stride < 0 and extent > 1 for extent, stride in zip(view.shape, view.strides)])
 
     def wrap(self, View view, dtype):
         cdef Span span = validate(view)
@@ -120,7 +133,7 @@ class Numba(Destination):
             raise UnsupportedError("Numba cannot allocate during a graph capture; make the copy beforehand")
         with cuda.gpus[device.index]:
             array = cuda.device_array(shape, dtype, stream=bound_stream(stream))
-        return array, int(array.gpu_data.device_pointer)
+        return array, address_of(array)
 
     def current_stream(self, device):
         return DEFAULT

@@ -99,7 +99,11 @@ class NumPy(Destination):
     on_host = has_readonly = takes_any_bytes = True
 
     def owns(self, obj):
-        return type(obj) is ndarray
+        cls = type(obj)
+        if cls is ndarray or not isinstance(obj, ndarray):
+            return cls is ndarray
+        # A GPU library's arrays in mapped memory are subclasses too.
+        return not (issubclass(cls, numpy.ma.MaskedArray) or hasattr(cls, "__cuda_array_interface__"))
 
     def dtype(self, DType dtype):
         return dtype.to_numpy()

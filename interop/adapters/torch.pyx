@@ -1,134 +1,82 @@
-"""PyTorch: lazy conjugate and negative bits, autograd, swappable storage, and the exchange table."""
+"""PyTorch: autograd, storage that can move, an allocator that pools by stream, and pinned tensors."""
 
-cimport cython
-from cpython.object cimport PyObject
-
+from interop.adapters.torch_streams cimport current_stream, external_stream, initialize_cuda, own_stream
+from interop.adapters.torch_tensors cimport (
+    DTYPES, checked_storage, describe_by_attributes, describe_by_table, refuse_unread, shows_its_values,
+    table,
+)
+from interop.driver.streams cimport PER_THREAD_STREAM
 from interop.memory.abi cimport kDLCUDA
-from interop.memory.dtype cimport DType
-from interop.protocols.cuda_stream cimport Stream, make_stream
-from interop.protocols.dlpack_exchange cimport Table, table_of
+from interop.memory.description cimport PRODUCER_STREAM, Description
+from interop.memory.dtype cimport DType, as_dtype
+from interop.protocols.cuda_stream cimport Stream, set_stream
 from interop.viewing.routes cimport describer
-from interop.viewing.views cimport View
+from interop.viewing.views cimport View, derive
 
-from contextlib import contextmanager
-from operator import attrgetter
+from contextlib import nullcontext
 
 import torch
 
 from interop import driver
+from interop.adapters.torch_gradient import Copied
+from interop.adapters.torch_storage_lock import lock_storage
+from interop.adapters.torch_streams import making_current
+from interop.driver.api import sparing_captures
 from interop.errors import UnsupportedError
 from interop.handoffs.destination import Destination
 from interop.protocols import dlpack
 from interop.viewing.adapter import Adapter
 from interop.viewing.routes import register_adapter
 
-cdef enum:
-    DLPACK_COMPLEX = 5
-    DLPACK_BCOMPLEX = 18
-
-cdef extern from *:
-    """
-    static PyCFunction function_without_arguments(PyObject *method) {
-        if (!Py_IS_TYPE(method, &PyMethodDescr_Type)) return NULL;
-        PyMethodDef *definition = ((PyMethodDescrObject *)method)->d_method;
-        return definition->ml_flags == METH_NOARGS ? definition->ml_meth : NULL;
-    }
-    """
-    ctypedef object (*PyCFunction)(object instance, PyObject* unused)
-    PyCFunction function_without_arguments(object method)
-
-
-@cython.final
-cdef class TensorMethod:
-    """A method without arguments, called in C where it is written in C: that saves a tenth of a view."""
-
-    cdef object method
-    cdef PyCFunction function
-
-    def __cinit__(self, method):
-        self.method, self.function = method, function_without_arguments(method)
-
-    cdef inline object call(self, object tensor):
-        return self.method(tensor) if self.function == NULL else self.function(tensor, NULL)
-
-
-cdef object Tensor = torch.Tensor
-cdef TensorMethod is_neg = TensorMethod(Tensor.is_neg), is_conj = TensorMethod(Tensor.is_conj)
-cdef TensorMethod storage_of = TensorMethod(Tensor.untyped_storage)
-cdef Table table = table_of(Tensor)  # None before PyTorch 2.10
-
 HOOKS = {"__torch_function__", "__torch_dispatch__", "__dlpack_c_exchange_api__"}
+NO_GRAPH_POOL = (0, 0)
 
-cdef dict DTYPES = {
-    name: getattr(torch, name)
-    for name in (
-        "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 bfloat16 float32 float64 complex32 "
-        "complex64 complex128 float8_e4m3fn float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz float8_e8m0fnu "
-        "float4_e2m1fn_x2"
-    ).split()
-    if hasattr(torch, name)
-}
-
-# The tensors that have no strided memory: a test, what to call them, and the remedy.
-cdef tuple WITHOUT_MEMORY = (
-    (lambda tensor: tensor.is_meta, "a meta tensor", "give it memory first"),
-    (lambda tensor: tensor.is_nested, "a nested tensor", "pass its components"),
-    (lambda tensor: tensor.layout != torch.strided, "sparse or in an opaque layout", "pass .to_dense()"),
-    (lambda tensor: tensor.is_quantized, "quantized", "pass .dequantize()"),
-)
-
-
-cdef int refuse_without_memory(tensor) except -1:
-    for applies, what, remedy in WITHOUT_MEMORY:
-        if applies(tensor):
-            raise UnsupportedError(f"the tensor is {what}, so it has no strided values to share; {remedy}")
-    return 0
-
-
-cdef object lazy_bit(str name, str method):
-    return UnsupportedError(
-        f"the tensor has PyTorch's lazy {name} bit set, so its memory holds other values than it shows; "
-        f"pass .{method}(), or allow a copy with copy=None"
-    )
-
-
-cdef int refuse_hidden_values(object tensor, DType dtype) except -1:
-    if dtype is None:
-        refuse_without_memory(tensor)
-    if is_neg.call(tensor):
-        raise lazy_bit("negative", "resolve_neg")
-    if (dtype is None or dtype.dlpack.code in (DLPACK_COMPLEX, DLPACK_BCOMPLEX)) and is_conj.call(tensor):
-        raise lazy_bit("conjugate", "resolve_conj")
-    return 0
-
-
-cdef object requires_grad = attrgetter("requires_grad")
+cdef object Tensor = torch.Tensor, has_used_cuda = torch.cuda.is_initialized
+cdef bint is_cuda_build = torch.version.cuda is not None
+cdef bint has_own_allocator = False  # it cannot be replaced once it has been used
+cdef object adapter
 
 
 cdef View describe_array(object tensor):
-    cdef View view = View.__new__(View)
-    try:
-        table.fill(view, tensor, True)
-    except Exception:
-        refuse_hidden_values(tensor, None)
-        raise
-    refuse_hidden_values(tensor, view.dtype)
-    view.owner, view.judge, view.kept = tensor, requires_grad, storage_of.call(tensor)
+    cdef View view = describe_by_table(tensor)
+    view.adapter = adapter
     return view
 
 
+cdef bint uses_own_allocator() except -1:
+    global has_own_allocator
+    has_own_allocator = has_own_allocator or torch.cuda.get_allocator_backend() == "native"
+    return has_own_allocator
+
+
+cdef bint is_tracked(object tensor) except -1:
+    return tensor.requires_grad and torch.is_grad_enabled()
+
+
 class TensorAdapter(Adapter):
+    pools_by_stream = True
+
     if table is not None:
         describe = describer(describe_array)
+    else:
+        def describe(self, tensor):
+            cdef View view = describe_by_attributes(tensor)
+            if view is not None and view.layout.device.device_type == kDLCUDA:
+                set_stream(view, current_stream(view.layout.device.device_id), PRODUCER_STREAM)
+            return view
 
     def check(self, tensor, dtype):
-        refuse_hidden_values(tensor, dtype)
+        if dtype is None:
+            refuse_unread(tensor)
+
+    def check_view(self, tensor, View view):
+        checked_storage(tensor, view)
 
     def hold(self, tensor):
         return tensor.untyped_storage()  # `tensor.data = ...` drops the storage, not the tensor
 
     def is_readonly(self, tensor):
-        return tensor.requires_grad  # a write that autograd does not see corrupts gradients
+        return is_tracked(tensor)  # a write that autograd does not see corrupts gradients
 
     def is_plain(self, cls):
         for base in cls.__mro__[:cls.__mro__.index(Tensor)]:
@@ -148,48 +96,49 @@ class TensorAdapter(Adapter):
     def current_stream(self, tensor, device):
         return current_stream(device)
 
+    def pinned_stream(self, tensor):
+        return current_stream(torch.cuda.current_device()) if is_cuda_build and has_used_cuda() else None
 
-cdef Stream current_stream(int device):
-    if table is None:
-        return make_stream(torch.cuda.current_stream(device).cuda_stream, None)
-    return make_stream(table.current_stream(device), None)
+    def lock(self, tensor):
+        # Pinned memory must go back to its allocator under its own name, to await the copies that use it.
+        if not tensor.is_cpu or (is_cuda_build and has_used_cuda() and tensor.is_pinned()):
+            return None
+        return lock_storage(tensor.untyped_storage())
 
-
-cdef object external_stream(Stream stream, device):
-    if isinstance(stream.owner, torch.cuda.Stream):
-        return stream.owner
-    if stream.handle == 2:
-        raise UnsupportedError("PyTorch cannot use the per-thread default stream; pass another stream")
-    if stream.handle <= 1:
-        return torch.cuda.default_stream(device)
-    external = torch.cuda.ExternalStream(stream.handle, driver.stream_device(stream.handle))
-    external._interop_owner = stream
-    return external
-
-
-@contextmanager
-def making_current(stream):
-    # `torch.cuda.stream` would switch the current device too.
-    previous = torch.cuda.current_stream(stream.device)
-    with torch.cuda.device(stream.device):
-        torch.cuda.set_stream(stream)
-    try:
-        yield
-    finally:
-        with torch.cuda.device(stream.device):
-            torch.cuda.set_stream(previous)
+    def defer_reuse(self, tensor, Description memory):
+        if not uses_own_allocator():
+            return False
+        stream = own_stream(memory.layout.device.device_id, memory.stream_value)
+        storage = tensor.untyped_storage()
+        # Memory from elsewhere is not resizable. And the tensor can have got other memory since its view.
+        if stream is None or not storage.resizable():
+            return False
+        if memory.layout.ptr - <size_t>storage.data_ptr() >= <size_t>storage.nbytes():
+            return False
+        tensor.record_stream(stream)
+        return True
 
 
-cdef bint cuda_is_initialized = False
+cdef object allocate_in_capture(shape, dtype, device):
+    with sparing_captures(device.index):
+        tensor = torch.empty(shape, dtype=dtype, device=str(device))
+    for segment in torch.cuda.memory_snapshot() if uses_own_allocator() else ():
+        holds_tensor = 0 <= tensor.data_ptr() - segment["address"] < segment["total_size"]
+        if holds_tensor and tuple(segment["segment_pool_id"]) == NO_GRAPH_POOL:
+            raise UnsupportedError(
+                "PyTorch did not start this graph capture, so it would give the memory of a copy to other "
+                "tensors between replays; capture with torch.cuda.graph, or make the copy beforehand"
+            )
+    return tensor
 
 
-cdef int initialize_cuda() except -1:
-    global cuda_is_initialized
-    if torch.version.cuda is None:
-        raise UnsupportedError("this build of PyTorch has no CUDA; pass device='cpu' and allow a copy")
-    torch.cuda.init()
-    cuda_is_initialized = True
-    return 0
+cdef object import_without_table(View view, dtype):
+    cdef View plain = view
+    if view.dtype.label.startswith(("float8", "float4")):  # older releases take these only as bytes
+        plain = derive(view)
+        plain.dtype = as_dtype("uint8")
+    tensor = torch.from_dlpack(dlpack.write(plain, versioned=False, ignore_readonly=True))
+    return tensor if plain is view else tensor.view(dtype)
 
 
 class Torch(Destination):
@@ -198,7 +147,18 @@ class Torch(Destination):
     takes_negative_strides = False  # PyTorch aborts the process on them
 
     def owns(self, obj):
-        return type(obj) is Tensor
+        return isinstance(obj, Tensor)
+
+    def is_in_place(self, tensor, device, Stream stream):
+        home = tensor.device
+        if device is not None and (device.kind != home.type or device.index not in (None, home.index or 0)):
+            return False
+        if stream is not None and home.type == "cuda" and stream != current_stream(home.index):
+            return False
+        return shows_its_values(tensor)
+
+    def derived_from(self, result, source):
+        return Copied.apply(source, [result]) if is_tracked(source) else result
 
     def dtype(self, DType dtype):
         known = DTYPES.get(dtype.label)
@@ -207,32 +167,39 @@ class Torch(Destination):
         return known
 
     def wrap(self, View view, dtype):
-        if not cuda_is_initialized and view.layout.device.device_type == kDLCUDA:
+        if view.layout.device.device_type == kDLCUDA:
             initialize_cuda()
-        if table is None:
-            return torch.from_dlpack(dlpack.write(view, versioned=False, ignore_readonly=True))
-        return table.build(view)
+        return import_without_table(view, dtype) if table is None else table.build(view)
 
     def allocate(self, shape, dtype, device, Stream stream):
-        if stream is None or stream == self.current_stream(device.index):
-            tensor = torch.empty(shape, dtype=dtype, device=str(device))
-        else:  # the allocator ties a block to the stream that is current
-            with making_current(external_stream(stream, device.index)):
+        if stream is None:
+            tensor = torch.empty(shape, dtype=dtype, device="cpu")
+            return tensor, tensor.data_ptr()
+        is_current = stream == self.current_stream(device.index)
+        # The allocator ties a block to the stream that is current.
+        with nullcontext() if is_current else making_current(external_stream(stream, device.index)):
+            if driver.is_capturing(stream.handle, device.index):
+                tensor = allocate_in_capture(shape, dtype, device)
+            else:
                 tensor = torch.empty(shape, dtype=dtype, device=str(device))
         return tensor, tensor.data_ptr()
 
     def current_stream(self, int device):
-        if not cuda_is_initialized:
-            initialize_cuda()
+        initialize_cuda()
         return current_stream(device)
+
+    def has_used_cuda(self):
+        return is_cuda_build and has_used_cuda()
 
     def convert_stream(self, Stream stream):
         initialize_cuda()
         return external_stream(stream, None)
 
     def use_stream(self, Stream stream):
-        return making_current(self.convert_stream(stream)) if torch.version.cuda is not None else None
+        if not is_cuda_build or stream.handle == PER_THREAD_STREAM:
+            return None
+        return making_current(self.convert_stream(stream))
 
 
-destination = Torch()
-register_adapter(Tensor, TensorAdapter())
+destination, adapter = Torch(), TensorAdapter()
+register_adapter(Tensor, adapter)

@@ -32,6 +32,10 @@ class Exporter:
         held = view(_Described(self))  # so that the capsule holds the instance, whichever owner it named
         return held.__dlpack__(stream=stream, max_version=max_version, dl_device=dl_device, copy=copy)
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        """NumPy asks for this when the interface fails. Without it, it would make an array of one object."""
+        return view(_Described(self)).__array__(dtype, copy)
+
     def __dlpack_device__(self) -> tuple[int, int]:
         return _describe(self).__dlpack_device__()
 

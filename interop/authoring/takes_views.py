@@ -5,12 +5,12 @@ import inspect
 import types
 import typing
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Annotated, Any, TypeVar
 
 from interop.errors import InteropError
-from interop.handoffs.stream_scopes import lend_view
+from interop.handoffs.borrowing import borrowed_view
 from interop.protocols.cuda_stream import Stream, as_stream
-from interop.transfer.loans import Loan
 from interop.viewing.constraints import Constraints
 from interop.viewing.read import view_on
 from interop.viewing.views import View
@@ -72,7 +72,17 @@ def takes_views(function: Callable[..., Result]) -> Callable[..., Result]:
     """Convert each argument annotated `View`, or `Annotated[View, Constraints(...)]`, from any array.
 
     The stream is the argument named `stream`, else that of the first array with one; a `stream`
-    parameter receives it as a Stream. When the function returns, the producers wait for that stream.
+    parameter receives it as a Stream. When the function returns, the producers wait for that stream, and
+    for each one that a view was handed to.
+
+    Args:
+        function: The function to wrap. Its other arguments and its result pass unchanged.
+
+    >>> @takes_views
+    ... def length(array: View) -> int:
+    ...     return array.shape[0]
+    >>> length(b"abc")
+    3
     """
     signature = inspect.signature(function)
     parameters = _array_parameters(function, signature)
@@ -98,14 +108,10 @@ def takes_views(function: Callable[..., Result]) -> Callable[..., Result]:
             stream = stream or views[name].stream
         if "stream" in values:
             values["stream"] = stream
-        loans: list[Loan | None] = []
-        try:
+        with ExitStack() as endings:
             for name, view in views.items():
-                values[name], loan = lend_view(view, stream)
-                loans.append(loan)
+                values[name], borrowing = borrowed_view(view, stream)
+                endings.callback(borrowing.end, any(each.writable for each in parameters[name].constraints))
             return function(*bound.args, **bound.kwargs)
-        finally:
-            for loan in filter(None, loans):
-                loan.give_back()
 
     return call

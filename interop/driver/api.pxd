@@ -8,6 +8,7 @@ cdef enum:
     NOT_INITIALIZED = 3
     INVALID_CONTEXT = 201
     NOT_READY = 600
+    CONTEXT_IS_DESTROYED = 709
     CAPTURE_IMPLICIT = 906
 
 cdef enum:
@@ -17,6 +18,10 @@ cdef enum:
 cdef struct IpcBytes:
     char opaque[IPC_HANDLE_BYTES]
 
+ctypedef void (*HostFunction)(void* argument) noexcept nogil
+
+# A call that can wait for the device, or for a lock that a waiting call holds, is made without the GIL:
+# the device may itself be waiting for a host callback that is written in Python.
 cdef struct Api:
     int (*cuInit)(unsigned) noexcept nogil
     int (*cuDriverGetVersion)(int*) noexcept nogil
@@ -41,6 +46,7 @@ cdef struct Api:
     int (*cuMemFreeHost)(Handle) noexcept nogil
     int (*cuMemFreeAsync)(Handle, Handle) noexcept nogil
     int (*cuMemcpyAsync)(Handle, Handle, size_t, Handle) noexcept nogil
+    int (*cuMemcpyPeerAsync)(Handle, Handle, Handle, Handle, size_t, Handle) noexcept nogil
     int (*cuStreamCreate)(Handle*, unsigned) noexcept nogil
     int (*cuStreamDestroy)(Handle) noexcept nogil
     int (*cuStreamQuery)(Handle) noexcept nogil
@@ -57,6 +63,8 @@ cdef struct Api:
     int (*cuEventDestroy)(Handle) noexcept nogil
     int (*cuEventRecord)(Handle, Handle) noexcept nogil
     int (*cuEventQuery)(Handle) noexcept nogil
+    int (*cuEventSynchronize)(Handle) noexcept nogil
+    int (*cuLaunchHostFunc)(Handle, HostFunction, void*) noexcept nogil
     int (*cuModuleLoadData)(Handle*, const char*) noexcept nogil
     int (*cuModuleGetFunction)(Handle*, Handle, const char*) noexcept nogil
     int (*cuLaunchKernel)(
@@ -68,6 +76,7 @@ cdef struct Api:
     int (*cuIpcGetEventHandle)(IpcBytes*, Handle) noexcept nogil
     int (*cuIpcOpenEventHandle)(Handle*, IpcBytes) noexcept nogil
 
+cdef Api api  # filled once `cuda()` has succeeded, as it has inside any Scope
 cdef Api* cuda() except NULL
 cdef bint is_open() noexcept
 cdef int fail(int code, const char* call) except -1
@@ -83,6 +92,7 @@ cdef inline bint is_default(Handle stream) noexcept:
 
 
 cdef int device_argument(object device) except -2
+cdef Handle current_context() except? 0
 cdef Handle stream_context(Handle stream) except? 0
 cdef bint enter_device(int device) except -1
 cdef bint enter_context(Handle context) except -1
@@ -94,5 +104,6 @@ cdef class Scope:
     cdef bint entered
     cdef int capture_mode
 
+cdef Scope in_context(Handle context)
 cdef Scope on_device(int device)
 cdef Scope on_stream(Handle stream, int device)

@@ -19,7 +19,6 @@ cdef enum:
     RESOLVE_WITH_LEGACY_STREAM = 1
     CAPTURE_MODE_RELAXED = 2
 
-cdef Api api
 cdef bint opened = False
 cdef GetProcAddress get_proc_address = NULL
 cdef tuple obstacle = None  # the arguments of the DriverError that says why the driver is out of reach
@@ -66,6 +65,7 @@ cdef int bind_all() except -1:
     bind(&api.cuMemFreeHost, "cuMemFreeHost", 2000)
     bind(&api.cuMemFreeAsync, "cuMemFreeAsync", 11020)
     bind(&api.cuMemcpyAsync, "cuMemcpyAsync", 4000)
+    bind(&api.cuMemcpyPeerAsync, "cuMemcpyPeerAsync", 4000)
     bind(&api.cuStreamCreate, "cuStreamCreate", 2000)
     bind(&api.cuStreamDestroy, "cuStreamDestroy", 4000)
     bind(&api.cuStreamQuery, "cuStreamQuery", 2000)
@@ -82,6 +82,8 @@ cdef int bind_all() except -1:
     bind(&api.cuEventDestroy, "cuEventDestroy", 4000)
     bind(&api.cuEventRecord, "cuEventRecord", 2000)
     bind(&api.cuEventQuery, "cuEventQuery", 2000)
+    bind(&api.cuEventSynchronize, "cuEventSynchronize", 2000)
+    bind(&api.cuLaunchHostFunc, "cuLaunchHostFunc", 10000)
     bind(&api.cuModuleLoadData, "cuModuleLoadData", 2000)
     bind(&api.cuModuleGetFunction, "cuModuleGetFunction", 2000)
     bind(&api.cuLaunchKernel, "cuLaunchKernel", 4000)
@@ -232,7 +234,7 @@ cdef uint64_t context_id() except? 0:
 
 @cython.final
 cdef class Scope:
-    """Ends what `on_device` or `on_stream` began.
+    """Ends what `in_context`, `on_device` or `on_stream` began.
 
     Inside it the thread's capture mode is relaxed: in the default mode, an allocation or a query
     voids a graph capture even if it concerns an unrelated stream.
@@ -253,12 +255,26 @@ cdef Scope on_device(int device):
     return scope
 
 
-cdef Scope on_stream(Handle stream, int device):
-    if is_default(stream):
-        return on_device(device)
+cdef Scope in_context(Handle context):
+    """With 0, the thread's context stays as it is."""
     cdef Scope scope = Scope.__new__(Scope)
-    scope.entered = enter_context(stream_context(stream))
+    scope.entered = context and enter_context(context)
     return scope
+
+
+cdef Scope on_stream(Handle stream, int device):
+    return on_device(device) if is_default(stream) else in_context(stream_context(stream))
+
+
+def sparing_captures(device):
+    """A context manager in which this thread can allocate on the device without voiding a graph capture."""
+    return on_device(device_argument(device))
+
+
+def context_key(device):
+    """A number for the context that calls on the device would use. No later context has the same."""
+    with on_device(device_argument(device)):
+        return context_id()
 
 
 def available():

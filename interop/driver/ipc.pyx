@@ -3,7 +3,7 @@
 cimport cython
 from libc.string cimport memcpy
 
-from interop.driver.api cimport IPC_HANDLE_BYTES, Api, Handle, IpcBytes, check, cuda, is_open, on_device
+from interop.driver.api cimport IPC_HANDLE_BYTES, Handle, IpcBytes, api, check, is_open, on_device
 from interop.driver.streams cimport Event
 
 cdef enum:
@@ -41,7 +41,9 @@ cdef class MemoryHandle(IpcHandle):
     def of(Handle base, int device):
         cdef MemoryHandle handle = MemoryHandle.__new__(MemoryHandle)
         with on_device(device):
-            check(cuda().cuIpcGetMemHandle(&handle.raw, base), "cuIpcGetMemHandle")
+            with nogil:
+                code = api.cuIpcGetMemHandle(&handle.raw, base)
+            check(code, "cuIpcGetMemHandle")
         return handle
 
     def open(self, int device):
@@ -49,7 +51,9 @@ cdef class MemoryHandle(IpcHandle):
         cdef MappedMemory memory = MappedMemory.__new__(MappedMemory)
         memory.device = device
         with on_device(device):
-            check(cuda().cuIpcOpenMemHandle(&memory.ptr, self.raw, LAZY_PEER_ACCESS), "cuIpcOpenMemHandle")
+            with nogil:
+                code = api.cuIpcOpenMemHandle(&memory.ptr, self.raw, LAZY_PEER_ACCESS)
+            check(code, "cuIpcOpenMemHandle")
         return memory
 
 
@@ -61,14 +65,18 @@ cdef class EventHandle(IpcHandle):
     def of(Event event not None):
         cdef EventHandle handle = EventHandle.__new__(EventHandle)
         with on_device(event.device):
-            check(cuda().cuIpcGetEventHandle(&handle.raw, event.handle), "cuIpcGetEventHandle")
+            with nogil:
+                code = api.cuIpcGetEventHandle(&handle.raw, event.handle)
+            check(code, "cuIpcGetEventHandle")
         return handle
 
     def open(self, int device):
         cdef Event event = Event.__new__(Event)
         event.device = device
         with on_device(device):
-            check(cuda().cuIpcOpenEventHandle(&event.handle, self.raw), "cuIpcOpenEventHandle")
+            with nogil:
+                code = api.cuIpcOpenEventHandle(&event.handle, self.raw)
+            check(code, "cuIpcOpenEventHandle")
         return event
 
 
@@ -82,6 +90,5 @@ cdef class MappedMemory:
     def __dealloc__(self):
         if not (self.ptr and is_open()):
             return
-        cdef Api* api = cuda()
         with on_device(self.device), nogil:
             api.cuIpcCloseMemHandle(self.ptr)

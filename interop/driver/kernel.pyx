@@ -2,7 +2,7 @@
 
 cimport cython
 
-from interop.driver.api cimport Api, Handle, check, context_id, cuda, on_stream
+from interop.driver.api cimport Handle, api, check, context_id, on_stream
 
 
 @cython.final
@@ -17,17 +17,24 @@ cdef class Module:
         self.loaded = {}
 
     cdef Handle function(self, bytes name) except 0:
-        cdef Handle module = 0, function = 0
+        """Either call can load code, which waits for all work on the device."""
+        cdef const char* ptx = self.ptx
+        cdef const char* symbol = name
+        cdef int code
         key = context_id()
-        if key not in self.loaded:
-            check(cuda().cuModuleLoadData(&module, self.ptx), "cuModuleLoadData")
+        cdef Handle module = self.loaded.get(key, 0), function = 0
+        if not module:
+            with nogil:
+                code = api.cuModuleLoadData(&module, ptx)
+            check(code, "cuModuleLoadData")
             self.loaded[key] = module
-        check(cuda().cuModuleGetFunction(&function, self.loaded[key], name), "cuModuleGetFunction")
+        with nogil:
+            code = api.cuModuleGetFunction(&function, module, symbol)
+        check(code, "cuModuleGetFunction")
         return function
 
     def launch(self, str name, unsigned blocks, unsigned threads, bytes parameter, Handle stream, int device):
         """Queue a kernel on a one-dimensional grid."""
-        cdef Api* api = cuda()
         cdef void* argument = <char*>parameter
         cdef Handle function
         cdef int code

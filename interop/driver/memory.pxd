@@ -8,3 +8,4 @@ cdef struct Placement:
 
 cdef bint is_plain_device_memory(Handle ptr) except -1
 cdef Placement locate(Handle ptr) except *
+cdef bint is_all_of_one_kind(Handle first, Handle last) except -1

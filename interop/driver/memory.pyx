@@ -3,7 +3,9 @@
 cimport cython
 from libc.stdint cimport uint64_t
 
-from interop.driver.api cimport Api, check, cuda, device_argument, is_open, on_device, on_stream
+from interop.driver.api cimport (
+    api, check, cuda, current_context, device_argument, is_open, on_device, on_stream,
+)
 from interop.memory.abi cimport kDLCPU, kDLCUDA, kDLCUDAHost, kDLCUDAManaged
 
 from interop.driver.api import current_device
@@ -40,6 +42,20 @@ cdef Placement locate(Handle ptr) except *:
     elif memory_type:
         place.device_type = kDLCUDAHost if memory_type == MEMORY_TYPE_HOST else kDLCUDA
     return place
+
+
+cdef bint is_all_of_one_kind(Handle first, Handle last) except -1:
+    """Whether CUDA knows every byte from one address to another, all as the same kind of memory.
+
+    Host memory can be registered in pieces, and with gaps.
+    """
+    cdef Placement place = locate(first)
+    cdef int kind = place.device_type
+    while kind != kDLCPU and place.device_type == kind and place.range_size:
+        if last - place.range_start < place.range_size:
+            return True
+        place = locate(place.range_start + place.range_size)
+    return False
 
 
 cdef bint is_plain_device_memory(Handle ptr) except -1:
@@ -104,11 +120,17 @@ cdef class Memory:
         with on_device(device_argument(device)):
             self.device = current_device()
             if kind == "cuda":
-                check(cuda().cuMemAlloc(&self.ptr, size), "cuMemAlloc")
+                with nogil:
+                    code = api.cuMemAlloc(&self.ptr, size)
+                check(code, "cuMemAlloc")
             elif kind == "cuda_host":
-                check(cuda().cuMemHostAlloc(&self.ptr, size, HOST_PORTABLE_AND_MAPPED), "cuMemHostAlloc")
+                with nogil:
+                    code = api.cuMemHostAlloc(&self.ptr, size, HOST_PORTABLE_AND_MAPPED)
+                check(code, "cuMemHostAlloc")
             else:
-                check(cuda().cuMemAllocManaged(&self.ptr, size, ATTACH_GLOBAL), "cuMemAllocManaged")
+                with nogil:
+                    code = api.cuMemAllocManaged(&self.ptr, size, ATTACH_GLOBAL)
+                check(code, "cuMemAllocManaged")
 
     def __repr__(self):
         return f"Memory({self.nbytes}, {self.kind!r}, device={self.device})"
@@ -123,7 +145,6 @@ cdef class Memory:
 
 def copy(Handle destination, Handle source, size_t nbytes, Handle stream, device=None):
     """Queue a copy in any direction. With pageable host memory, the call can wait for the stream."""
-    cdef Api* api = cuda()
     cdef int code
     with on_stream(stream, device_argument(device)):
         with nogil:
@@ -131,15 +152,33 @@ def copy(Handle destination, Handle source, size_t nbytes, Handle stream, device
         check(code, "cuMemcpyAsync")
 
 
+def copy_between(
+    Handle destination, int device, Handle source, int source_device, size_t nbytes, Handle stream
+):
+    """Queue a copy from one GPU to another on a stream of the source's. It needs no peer access."""
+    cdef Handle context, source_context
+    with on_device(device):
+        context = current_context()
+    with on_stream(stream, source_device):
+        source_context = current_context()
+        with nogil:
+            code = api.cuMemcpyPeerAsync(destination, context, source, source_context, nbytes, stream)
+        check(code, "cuMemcpyPeerAsync")
+
+
 def allocate_on(Handle stream, size_t nbytes, int device):
     """Device memory for the stream's later work. The caller returns it with `free_on`."""
     cdef Handle ptr = 0
     with on_stream(stream, device):
-        check(cuda().cuMemAllocAsync(&ptr, max(nbytes, <size_t>1), stream), "cuMemAllocAsync")
+        with nogil:
+            code = api.cuMemAllocAsync(&ptr, nbytes or 1, stream)
+        check(code, "cuMemAllocAsync")
     return ptr
 
 
 def free_on(Handle stream, Handle ptr, int device):
     """Free memory from `allocate_on` once the stream's queued work has finished."""
     with on_stream(stream, device):
-        check(cuda().cuMemFreeAsync(ptr, stream), "cuMemFreeAsync")
+        with nogil:
+            code = api.cuMemFreeAsync(ptr, stream)
+        check(code, "cuMemFreeAsync")

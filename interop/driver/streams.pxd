@@ -24,3 +24,6 @@ cdef inline Handle explicit(Handle stream) noexcept nogil:
 
 cdef int64_t order_streams(Handle first, Handle then, int device) except -1
 cdef bint order_if_legal(Handle first, Handle then, int device, int64_t capture) except -1
+cdef int64_t capture_tag(Handle stream) except -1
+cdef Handle new_event() except 0
+cdef bint finished(int code, const char* call) except -1

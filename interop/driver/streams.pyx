@@ -4,11 +4,11 @@ cimport cython
 from libc.stdint cimport uint32_t, uint64_t
 
 from interop.driver.api cimport (
-    ANY_DEVICE, CAPTURE_IMPLICIT, NOT_READY, Api, check, context_id, cuda, device_argument, enter_context,
+    ANY_DEVICE, CAPTURE_IMPLICIT, NOT_READY, api, check, context_id, cuda, device_argument, enter_context,
     enter_device, is_default, is_open, leave, on_device, on_stream, stream_context,
 )
 
-from interop.driver.api import current_device
+from interop.driver.api import context_key, current_device
 from interop.errors import UnsupportedError
 
 cdef enum:
@@ -20,7 +20,7 @@ cdef enum:
     CAPTURE_MODE_GLOBAL = 0
 
 cdef dict event_pools = {}  # context id -> idle events; an event is recorded only in its own context
-cdef dict side_streams = {}
+cdef dict side_streams = {}  # by context id, since a stream dies with its context, and by purpose
 
 
 @cython.final
@@ -41,7 +41,8 @@ cdef class OwnedStream:
 
     def __dealloc__(self):
         if self.handle and is_open():
-            cuda().cuStreamDestroy(self.handle)
+            with nogil:
+                api.cuStreamDestroy(self.handle)
 
 
 def create_stream(device=None, *, bint blocking=False):
@@ -49,13 +50,19 @@ def create_stream(device=None, *, bint blocking=False):
     cdef OwnedStream stream = OwnedStream.__new__(OwnedStream)
     with on_device(device_argument(device)):
         stream.device = current_device()
-        check(cuda().cuStreamCreate(&stream.handle, 0 if blocking else STREAM_NON_BLOCKING), "cuStreamCreate")
+        with nogil:
+            code = api.cuStreamCreate(&stream.handle, 0 if blocking else STREAM_NON_BLOCKING)
+        check(code, "cuStreamCreate")
     return stream
 
 
-def side_stream(int device):
-    """The package's own stream on a device, for work that must not queue behind the user's."""
-    return side_streams.get(device) or side_streams.setdefault(device, create_stream(device))
+def side_stream(int device, *, str purpose=""):
+    """The package's own stream on a device, for work that must not queue behind the user's.
+
+    Each `purpose` has another.
+    """
+    key = context_key(device), purpose
+    return side_streams.get(key) or side_streams.setdefault(key, create_stream(device))
 
 
 @cython.final
@@ -66,26 +73,35 @@ cdef class Event:
         cdef unsigned flags = EVENT_DISABLE_TIMING | (EVENT_INTERPROCESS if interprocess else 0)
         with on_device(device_argument(device)):
             self.device = current_device()
-            check(cuda().cuEventCreate(&self.handle, flags), "cuEventCreate")
+            with nogil:
+                code = api.cuEventCreate(&self.handle, flags)
+            check(code, "cuEventCreate")
 
     def record(self, Handle stream):
         """Mark the work queued on the stream so far."""
         with on_stream(stream, self.device):
-            check(cuda().cuEventRecord(self.handle, stream), "cuEventRecord")
+            with nogil:
+                code = api.cuEventRecord(self.handle, stream)
+            check(code, "cuEventRecord")
 
     def hold(self, Handle stream, device=None):
         """Make the stream's later work wait for the marked work."""
         with on_stream(stream, self.device if device is None else device_argument(device)):
-            check(cuda().cuStreamWaitEvent(stream, self.handle, 0), "cuStreamWaitEvent")
+            with nogil:
+                code = api.cuStreamWaitEvent(stream, self.handle, 0)
+            check(code, "cuStreamWaitEvent")
 
     def is_done(self):
         """Whether the marked work has finished."""
         with on_device(self.device):
-            return finished(cuda().cuEventQuery(self.handle), "cuEventQuery")
+            with nogil:
+                code = api.cuEventQuery(self.handle)
+            return finished(code, "cuEventQuery")
 
     def __dealloc__(self):
         if self.handle and is_open():
-            cuda().cuEventDestroy(self.handle)
+            with nogil:
+                api.cuEventDestroy(self.handle)
 
 
 cdef bint finished(int code, const char* call) except -1:
@@ -112,8 +128,16 @@ cdef bint enter_for(Handle first, Handle then, int device) except -1:
     return enter_device(device)
 
 
+cdef Handle new_event() except 0:
+    """An event of the current context, without timing."""
+    cdef Handle event = 0
+    with nogil:
+        code = api.cuEventCreate(&event, EVENT_DISABLE_TIMING)
+    check(code, "cuEventCreate")
+    return event
+
+
 cdef int record_and_wait(Handle first, Handle then) except -1:
-    cdef Api* api = cuda()
     cdef Handle event = 0
     cdef int code
     cdef list pool
@@ -127,9 +151,7 @@ cdef int record_and_wait(Handle first, Handle then) except -1:
             token = pool.pop()
             event = token
         except IndexError:
-            check(api.cuEventCreate(&event, EVENT_DISABLE_TIMING), "cuEventCreate")
-            token = event
-        # Either call can block on a full queue, whose head may be a callback that needs the GIL.
+            token = event = new_event()
         with nogil:
             code = api.cuEventRecord(event, first)
     finally:
@@ -213,7 +235,6 @@ cdef int refuse_captured(Handle stream) except -1:
 
 def synchronize(Handle stream, device=None):
     """Block the host until the stream's work has finished."""
-    cdef Api* api = cuda()
     cdef int code
     with on_stream(stream, device_argument(device)):
         refuse_captured(stream)
@@ -226,7 +247,9 @@ def is_idle(Handle stream, device=None):
     """Whether the stream's work has finished."""
     with on_stream(stream, device_argument(device)):
         refuse_captured(stream)
-        return finished(cuda().cuStreamQuery(stream), "cuStreamQuery")
+        with nogil:
+            code = api.cuStreamQuery(stream)
+        return finished(code, "cuStreamQuery")
 
 
 def stream_device(Handle stream):
@@ -240,7 +263,9 @@ def stream_device(Handle stream):
 def wait_value(Handle stream, Handle ptr, uint32_t value, device=None):
     """Stall the stream until the 32-bit word at `ptr` is at least `value`."""
     with on_stream(stream, device_argument(device)):
-        check(cuda().cuStreamWaitValue32(stream, ptr, value, WAIT_VALUE_AT_LEAST), "cuStreamWaitValue32")
+        with nogil:
+            code = api.cuStreamWaitValue32(stream, ptr, value, WAIT_VALUE_AT_LEAST)
+        check(code, "cuStreamWaitValue32")
 
 
 def is_capturing(Handle stream, device=None):
@@ -252,12 +277,18 @@ def is_capturing(Handle stream, device=None):
 def begin_capture(Handle stream):
     """Start a graph capture in the strictest mode."""
     with on_stream(stream, ANY_DEVICE):
-        check(cuda().cuStreamBeginCapture(stream, CAPTURE_MODE_GLOBAL), "cuStreamBeginCapture")
+        with nogil:
+            code = api.cuStreamBeginCapture(stream, CAPTURE_MODE_GLOBAL)
+        check(code, "cuStreamBeginCapture")
 
 
 def end_capture(Handle stream):
     """End a capture and discard its graph. Raises DriverError if something voided the capture."""
     cdef Handle graph = 0
     with on_stream(stream, ANY_DEVICE):
-        check(cuda().cuStreamEndCapture(stream, &graph), "cuStreamEndCapture")
-        check(cuda().cuGraphDestroy(graph), "cuGraphDestroy")
+        with nogil:
+            code = api.cuStreamEndCapture(stream, &graph)
+        check(code, "cuStreamEndCapture")
+        with nogil:
+            code = api.cuGraphDestroy(graph)
+        check(code, "cuGraphDestroy")

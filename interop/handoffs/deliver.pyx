@@ -2,21 +2,21 @@
 
 cimport cython
 
-from interop.driver.memory cimport locate
-from interop.memory.abi cimport DLDevice, kDLCPU, kDLCUDA, kDLCUDAHost, kDLCUDAManaged
-from interop.memory.description cimport is_readonly, keep, steps_by
+from interop.memory.abi cimport DLDevice, kDLCPU, kDLCUDA, kDLCUDAManaged
+from interop.memory.description cimport NO_STREAM, is_readonly, keep, steps_by
 from interop.memory.device cimport (
     NO_INDEX, Device, as_device, cuda_can_address, device_object, host_can_address, is_reachable,
 )
 from interop.protocols.cuda_stream cimport Stream, as_stream, from_dlpack_argument, make_ready_on_host
-from interop.transfer.loans cimport is_producers, lend
+from interop.transfer.loans cimport is_producers, lend_if_needed
+from interop.viewing.pinned cimport is_pinned, on_pinned_stream, wait_for_pinned
 from interop.viewing.read cimport read, ready_on
 from interop.viewing.routes cimport Route, route_of
-from interop.viewing.views cimport View, relocated
+from interop.viewing.views cimport View, derive, relocated
 
 from interop import driver
 from interop.errors import InteropError, UnsupportedError, shown
-from interop.handoffs.destination import Destination
+from interop.handoffs.destination import Destination, loaded_with_current_stream
 
 COPY_REMEDY = "pass copy=None to allow a copy"
 
@@ -34,6 +34,10 @@ cdef class Receiver:
         self.current_stream = destination.current_stream if self.on_cuda else from_dlpack_argument(None)
         if type(destination).obstacle is not Destination.obstacle:
             self.obstacle = destination.obstacle
+        if type(destination).prefers_copy is not Destination.prefers_copy:
+            self.prefers_copy = destination.prefers_copy
+        if type(destination).is_in_place is not Destination.is_in_place:
+            self.is_in_place = destination.is_in_place
 
     def __call__(self, obj, *, copy=False, device=None, stream=None, ignore_readonly=False):
         """Hand an array to the destination, as `interop.to_torch` and its like do."""
@@ -64,13 +68,6 @@ cdef DLDevice choose_device(Receiver receiver, View source, object device, Strea
     return DLDevice(kDLCUDA, (driver.current_device() or 0) if index is None else index)
 
 
-cdef bint is_pinned(View source) except -1:
-    """NumPy and PyTorch label pinned memory as plain host memory, so only the driver can tell."""
-    if source.layout.device.device_type != kDLCPU or source.layout.size == 0:
-        return False
-    return locate(source.layout.ptr).device_type in (kDLCUDAHost, kDLCUDAManaged)
-
-
 cdef bint has_negative_stride(View view) noexcept:
     for axis in range(view.layout.ndim):
         if view.layout.strides[axis] < 0 and view.layout.shape[axis] > 1:
@@ -97,20 +94,43 @@ cdef str layout_obstacle(Receiver receiver, View view):
     return None if receiver.obstacle is None else receiver.obstacle(view)
 
 
-cdef int refuse_capture(Receiver receiver, View source, Stream stream) except -1:
+cdef int refuse_capture(Receiver receiver, View source, Stream stream, int device) except -1:
     for handle in (source.stream_handle, stream.handle):
-        if handle is not None and driver.is_capturing(handle, source.device.index):
+        if handle is not None and driver.is_capturing(handle, device):
             raise UnsupportedError(f"{receiver.destination.name} cannot join a graph capture; end it first")
     return 0
 
 
-cdef object share(Receiver receiver, View source, object dtype, DLDevice target, Stream stream):
-    if target.device_type == kDLCPU:
-        make_ready_on_host(source)
+cdef int wait_for_frameworks(View source, Stream stream, int device, bint on_host) except -1:
+    """Pinned memory in an array that names no stream, such as NumPy's, can be any framework's download."""
+    if source.readiness != NO_STREAM or source.layout.device.device_type != kDLCPU or not is_pinned(source):
+        return 0
+    if driver.is_capturing(stream.handle, device):
+        return 0
+    for framework in loaded_with_current_stream():
+        if framework.has_used_cuda():
+            handle = as_stream(framework.current_stream(device)).handle
+            if not driver.is_capturing(handle, device):
+                driver.synchronize(handle, device) if on_host else driver.order(handle, stream.handle, device)
+    return 0
+
+
+cdef object share_on_host(Receiver receiver, View source, object dtype, DLDevice target):
+    make_ready_on_host(source)
+    if source.adapter is not None:
+        keep(source, source.adapter.lock(source.array))
+    return receiver.wrap(relocated(source, target), dtype)
+
+
+cdef object share_on_device(Receiver receiver, View source, object dtype, DLDevice target, Stream stream):
+    wait_for_frameworks(source, stream, target.device_id, False)
     cdef View shared = relocated(source, target)
-    if target.device_type == kDLCUDA and not is_producers(shared, stream):
-        loan = lend(shared, stream)
+    cdef bint is_one_stream = is_producers(shared, stream)
+    loan = lend_if_needed(source if is_one_stream else shared, stream, False)
+    if not is_one_stream:
         shared = ready_on(shared, stream)
+    if loan is not None:
+        shared = derive(shared) if shared is source else shared  # the loan holds the source
         keep(shared, loan)
     return receiver.wrap(shared, dtype)
 
@@ -118,9 +138,19 @@ cdef object share(Receiver receiver, View source, object dtype, DLDevice target,
 cdef object duplicate(Receiver receiver, View source, object dtype, Device device, Stream stream):
     from interop.transfer.copy import copy_compact
 
+    if stream is not None:
+        wait_for_frameworks(source, stream, device.index, True)
     array, ptr = receiver.destination.allocate(source.shape, dtype, device, stream)
     copy_compact(source, ptr, device, stream, must_swap(receiver, source))
     return receiver.destination.finish(array)
+
+
+cdef bint stays_put(View source, DLDevice target, Stream stream, bint has_device, bint has_stream) except -1:
+    """Whether a framework's own array is already where, and on the stream that, the result must be."""
+    cdef int kind = source.layout.device.device_type
+    if has_device and (kind in (kDLCUDA, kDLCUDAManaged)) != (target.device_type == kDLCUDA):
+        return False
+    return stream is None or (is_producers(source, stream) if has_stream else stream == source.stream)
 
 
 cdef object deliver(
@@ -128,13 +158,15 @@ cdef object deliver(
 ):
     cdef DLDevice target = choose_device(receiver, source, device, stream)
     dtype = receiver.dtype(source.dtype.native() if must_swap(receiver, source) else source.dtype)
-    cdef bint stream_was_given = stream is not None
+    cdef bint has_stream = stream is not None
     if target.device_type == kDLCPU:
         stream = None
-    elif stream is None:
-        stream = as_stream(receiver.current_stream(target.device_id))
-    if not receiver.can_be_captured and stream is not None:
-        refuse_capture(receiver, source, stream)
+        wait_for_pinned(source)
+    else:
+        stream = stream or as_stream(receiver.current_stream(target.device_id))
+        source = on_pinned_stream(source)
+        if not receiver.can_be_captured:
+            refuse_capture(receiver, source, stream, target.device_id)
     if copy is True:
         return duplicate(receiver, source, dtype, device_object(target), stream)
 
@@ -143,26 +175,39 @@ cdef object deliver(
         reason = f"it is on the device {source.device}, not {device_object(target)}"
     elif source.is_copy and copy is False:
         reason = "its producer could export only a copy"
-    elif (
-        receiver.owns(obj) and not stream_was_given and device is None
-        and (stream is None or stream == source.stream)
-    ):
+    elif receiver.owns(obj) and stays_put(source, target, stream, device is not None, has_stream):
         return obj
     else:
         reason = layout_obstacle(receiver, source)
         if reason is None and not (receiver.has_readonly or ignore_readonly) and is_readonly(source):
             reason = "it is read-only (as is a tensor that requires grad), which the result would not be"
             remedy += ", or ignore_readonly=True if nothing will write to it"
-    if reason is None:
-        return share(receiver, source, dtype, target, stream)
-    if copy is False:
+    if reason is not None and copy is False:
         raise refusal(receiver, reason, remedy)
-    return duplicate(receiver, source, dtype, device_object(target), stream)
+    if reason is not None or (
+        copy is None and receiver.prefers_copy is not None and receiver.prefers_copy(source, ignore_readonly)
+    ):
+        return duplicate(receiver, source, dtype, device_object(target), stream)
+    if stream is None:
+        return share_on_host(receiver, source, dtype, target)
+    return share_on_device(receiver, source, dtype, target, stream)
 
 
 cdef object resolved(object obj):
     cdef Route route = route_of(obj)
     return None if route.resolve is None else route.resolve(obj)
+
+
+cdef object read_and_deliver(Receiver receiver, obj, copy, device, Stream stream, bint ignore_readonly):
+    ask = receiver.current_stream if stream is None else stream
+    cdef View source
+    try:
+        source = read(obj, ask)
+    except BufferError:
+        if copy is False or (obj := resolved(obj)) is None:
+            raise
+        source, copy = read(obj, ask), None  # it is a copy already
+    return deliver(receiver, obj, source, copy, device, stream, ignore_readonly)
 
 
 cdef object hand_off(
@@ -173,16 +218,13 @@ cdef object hand_off(
     cdef Stream wanted = None if stream is None else as_stream(stream)
     if device is not None:
         device = as_device(device)
-    ask = receiver.current_stream if wanted is None else wanted
-    cdef View source
     try:
-        try:
-            source = read(obj, ask)
-        except BufferError:
-            if copy is False or (obj := resolved(obj)) is None:
-                raise
-            source, copy = read(obj, ask), None  # it is a copy already
-        return deliver(receiver, obj, source, copy, device, wanted, ignore_readonly)
+        if copy is True or receiver.is_in_place is None or not receiver.owns(obj):
+            return read_and_deliver(receiver, obj, copy, device, wanted, ignore_readonly)
+        if receiver.is_in_place(obj, device, wanted):
+            return obj
+        result = read_and_deliver(receiver, obj, copy, device, wanted, ignore_readonly)
+        return result if ignore_readonly or result is obj else receiver.destination.derived_from(result, obj)
     except (InteropError, MemoryError):
         raise
     except Exception as error:

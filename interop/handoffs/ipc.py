@@ -102,13 +102,18 @@ def _memory_handle(view: View, device: int) -> tuple[MemoryHandle | None, int]:
         return MemoryHandle.of(base, device), view.ptr - base
     except DriverError as error:
         raise UnsupportedError(
-            f"this memory's allocator has no legacy CUDA IPC ({error.name}), as with stream-ordered pools "
-            "and expandable segments; copy the array into memory from the default allocator"
+            f"this memory's allocator has no legacy CUDA IPC ({error.name}), as with JAX's, stream-ordered "
+            "pools and expandable segments; share a copy in the default pool of PyTorch or CuPy, such as "
+            "interop.to_cupy(array, copy=True)"
         ) from error
 
 
 def share(obj: object) -> Token:
-    """A token that opens in another process as a View of the same device memory, behind its pending work."""
+    """A token that opens in another process as a View of the same device memory, behind its pending work.
+
+    Args:
+        obj: An array in CUDA device memory. It is kept alive until the token is closed.
+    """
     view = view_of(obj)
     if view.device.kind != "cuda":
         raise UnsupportedError(

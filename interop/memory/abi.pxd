@@ -11,8 +11,15 @@ cdef enum:
     kDLCPU = 1
     kDLCUDA = 2
     kDLCUDAHost = 3
+    kDLROCM = 10
     kDLROCMHost = 11
     kDLCUDAManaged = 13
+    kDLOneAPI = 14
+    kDLTPU = 19  # the first device type of version 1.4
+
+cdef enum:
+    kDLComplex = 5
+    kDLBcomplex = 18  # the first type code of version 1.4
 
 cdef enum:
     FLAG_READ_ONLY = 1

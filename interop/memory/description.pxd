@@ -1,7 +1,7 @@
 cimport cython
-from libc.stdint cimport int32_t, int64_t, uint8_t, uintptr_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t, uintptr_t
 
-from interop.memory.abi cimport DLDevice, DLManagedTensor, DLManagedTensorVersioned
+from interop.memory.abi cimport DLDevice, DLManagedTensor, DLManagedTensorVersioned, kDLCPU
 from interop.memory.dtype cimport DType
 
 cdef extern from "interop/memory/overflow.h" nogil:
@@ -42,6 +42,7 @@ cdef struct Layout:
     int64_t* shape  # never NULL once `set_ndim` has run
     int64_t* strides  # in bytes; likewise
     int64_t size
+    uint64_t byte_offset  # from `ptr` to the first element, where `ptr` is a handle; else 0
     DLDevice device
     int32_t ndim
 
@@ -64,10 +65,14 @@ cdef class Description:
     cdef readonly object owner
     cdef object kept  # whatever else must live as long
     cdef object judge  # if set, `judge(owner)` says whether the memory is read-only
+    cdef object adapter  # if set, it has a say in the use and the release of `array`, which holds the memory
+    cdef object array
+    cdef object borrowing  # the `borrow` block or the call that this view was made for
     cdef bytearray lent_axes  # the shape and strides of a lent DLTensor
     cdef object stream_owner
     cdef uintptr_t stream_value
     cdef Hold hold
+    cdef int32_t pinned_for  # the device of the stream, for pinned memory that is labelled as plain
     cdef uint8_t access, source, readiness, holding, judged, is_copy
     cdef object __weakref__
 
@@ -88,3 +93,8 @@ cdef bint steps_by(Description memory, int64_t unit) noexcept
 cdef tuple int_tuple(int64_t* values, int count)
 cdef object bad_field(Description memory, str field, object value, str problem)
 cdef int64_t read_integer(Description memory, str field, object value) except? -1
+
+
+cdef inline int stream_device_of(Description memory) noexcept:
+    """The device on which a default handle in `stream_value` resolves."""
+    return memory.pinned_for if memory.layout.device.device_type == kDLCPU else memory.layout.device.device_id

@@ -15,7 +15,7 @@ from libc.stdint cimport UINTPTR_MAX
 from libc.string cimport memcpy
 
 from interop.memory.abi cimport kDLCPU
-from interop.memory.device cimport device_object
+from interop.memory.device cimport device_object, has_addresses
 from interop.memory.dtype cimport as_dtype
 
 from interop.errors import UnsupportedError, malformed
@@ -47,8 +47,13 @@ cdef class Description:
 
     @property
     def ptr(self):
-        """The address of the first element."""
+        """The address of the first element or, on a device such as Metal, the handle of its buffer."""
         return self.layout.ptr
+
+    @property
+    def byte_offset(self):
+        """Where the first element lies in the buffer, if `ptr` is a handle. Else 0."""
+        return self.layout.byte_offset
 
     @property
     def shape(self):
@@ -94,6 +99,11 @@ cdef class Description:
     def stream_handle(self):
         """The handle of the stream on which the data is ready, or None."""
         return None if self.readiness == NO_STREAM else self.stream_value
+
+    @property
+    def stream_device(self):
+        """The index of the device on which a default `stream_handle` is meant, or None."""
+        return None if self.readiness == NO_STREAM or stream_device_of(self) < 0 else stream_device_of(self)
 
     @property
     def c_contiguous(self):
@@ -246,7 +256,10 @@ cdef Span validate(Description memory) except *:
         raise overflowing_strides(memory)
     if layout.ptr == 0:
         raise bad_field(memory, "the data pointer", 0, f"the array has {layout.size} elements")
-    if <uintptr_t>(-span.start) >= layout.ptr or <uintptr_t>span.stop > UINTPTR_MAX - layout.ptr:
+    if not has_addresses(layout.device):
+        if <uint64_t>(-span.start) > layout.byte_offset:
+            raise bad_field(memory, "strides", memory.strides, "they lead to before the start of the buffer")
+    elif <uintptr_t>(-span.start) >= layout.ptr or <uintptr_t>span.stop > UINTPTR_MAX - layout.ptr:
         problem = f"with shape {memory.shape} and strides {memory.strides} it leaves the address space"
         raise bad_field(memory, "the data pointer", layout.ptr, problem)
     if memory.dtype.is_packed and not is_compact(memory, True):
@@ -265,6 +278,8 @@ cdef int copy_description(Description target, Description source) except -1:
     memcpy(target.layout.shape, source.layout.shape, 2 * source.layout.ndim * sizeof(int64_t))
     target.layout.ptr, target.layout.size = source.layout.ptr, source.layout.size
     target.layout.device, target.dtype = source.layout.device, source.dtype
+    target.layout.byte_offset, target.pinned_for = source.layout.byte_offset, source.pinned_for
+    target.adapter, target.array, target.borrowing = source.adapter, source.array, source.borrowing
     is_readonly(source)
     target.access, target.source, target.is_copy = source.access, source.source, source.is_copy
     target.readiness, target.stream_value = source.readiness, source.stream_value

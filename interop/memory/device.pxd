@@ -1,4 +1,6 @@
-from interop.memory.abi cimport DLDevice, kDLCPU, kDLCUDA, kDLCUDAHost, kDLCUDAManaged, kDLROCMHost
+from interop.memory.abi cimport (
+    DLDevice, kDLCPU, kDLCUDA, kDLCUDAHost, kDLCUDAManaged, kDLOneAPI, kDLROCM, kDLROCMHost,
+)
 
 cdef enum:
     NO_INDEX = -1
@@ -10,6 +12,7 @@ cdef class Device:
 
 cdef bint is_known_device_type(int device_type) noexcept
 cdef Device device_object(DLDevice raw)
+cdef object dlpack_device_type(object value)
 cpdef Device as_device(object spec)
 
 
@@ -19,6 +22,11 @@ cdef inline bint cuda_can_address(DLDevice device) noexcept nogil:
 
 cdef inline bint host_can_address(DLDevice device) noexcept nogil:
     return device.device_type in (kDLCPU, kDLCUDAHost, kDLCUDAManaged, kDLROCMHost)
+
+
+cdef inline bint has_addresses(DLDevice device) noexcept nogil:
+    """On other devices DLPack's `data` may be an opaque handle, to which no offset can be added."""
+    return host_can_address(device) or device.device_type in (kDLCUDA, kDLROCM, kDLOneAPI)
 
 
 cdef inline bint is_reachable(DLDevice home, DLDevice target) noexcept nogil:

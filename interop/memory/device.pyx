@@ -1,6 +1,7 @@
 """Where memory lies: a DLPack device type and an index."""
 
 cimport cython
+from cpython.number cimport PyIndex_Check, PyNumber_Index
 
 from interop.errors import shown
 
@@ -67,16 +68,38 @@ cdef Device device_object(DLDevice raw):
     return Device(KINDS[raw.device_type], None if raw.device_id == NO_INDEX else raw.device_id)
 
 
+cdef Device from_framework_device(object spec):
+    """The device objects that do not print as a name are known by their attributes. None for any other."""
+    if hasattr(spec, "platform") and hasattr(spec, "local_hardware_id"):  # XLA's
+        if spec.platform == "cpu" and spec.local_hardware_id:
+            raise ValueError(f"{shown(spec)} is a simulated host device, which no protocol can name")
+        kind = str(spec).partition(":")[0] if spec.platform == "gpu" else spec.platform
+        return Device(kind, spec.local_hardware_id)
+    if "cuda" in type(spec).__module__ and "Device" in type(spec).__name__:
+        for name in ("device_id", "id"):
+            if isinstance(getattr(spec, name, None), int):
+                return Device("cuda", getattr(spec, name))
+    return None
+
+
+cdef object dlpack_device_type(object value):
+    """The integer for a device type. The standard says "enum", and a member of a plain one is no integer."""
+    return PyNumber_Index(getattr(value, "value", value))
+
+
 cpdef Device as_device(object spec):
-    """A Device from 'cpu', 'cuda:1', a CUDA index, a DLPack pair, or an object that prints as such a name."""
+    """A Device from 'cpu', 'cuda:1', a CUDA index, a DLPack pair, or a framework's own device object."""
     if isinstance(spec, Device):
         return spec
-    if isinstance(spec, int) and not isinstance(spec, bool):
-        return Device("cuda", spec)
-    if isinstance(spec, tuple) and len(spec) == 2 and isinstance(spec[0], int):
-        if not 0 <= spec[0] < len(KINDS) or KINDS[spec[0]] is None:
+    if PyIndex_Check(spec) and not isinstance(spec, bool):
+        return Device("cuda", PyNumber_Index(spec))
+    if isinstance(spec, tuple) and len(spec) == 2 and PyIndex_Check(getattr(spec[0], "value", spec[0])):
+        number = dlpack_device_type(spec[0])
+        if not 0 <= number < len(KINDS) or KINDS[number] is None:
             raise ValueError(f"{shown(spec)} names no DLPack device type")
-        return Device(KINDS[spec[0]], spec[1])
+        return Device(KINDS[number], spec[1])
+    if not isinstance(spec, str) and (device := from_framework_device(spec)) is not None:
+        return device
     kind, colon, index = str(spec).partition(":")
     if colon and not index.isdecimal():
         raise ValueError(f"a device is written like 'cpu', 'cuda' or 'cuda:1', not {shown(spec)}")

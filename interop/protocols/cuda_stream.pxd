@@ -7,9 +7,12 @@ cdef class Stream:
     cdef readonly uintptr_t handle
     cdef readonly object owner
     cdef int device  # on which a default handle resolves, where that is known
+    cdef object __weakref__
 
 
 cdef Stream make_stream(uintptr_t handle, object owner)
+cpdef remember(Stream stream)
+cdef Stream remembered(uintptr_t handle)
 cpdef Stream as_stream(object obj)
 cdef Stream stream_of(Description memory)
 cdef void set_stream(Description memory, Stream stream, int readiness) noexcept

@@ -14,14 +14,18 @@ from cpython.number cimport PyIndex_Check, PyNumber_Index
 
 from interop.driver.api cimport ANY_DEVICE, is_default
 from interop.driver.streams cimport LEGACY_STREAM, NOT_CAPTURING, explicit, order_streams
-from interop.memory.description cimport NO_STREAM
+from interop.memory.description cimport NO_STREAM, stream_device_of
 from interop.protocols.attributes cimport optional
+
+from _weakref import ref  # `weakref` is slow to import
 
 from interop.driver.streams import create_stream, synchronize
 from interop.errors import malformed, shown
 
 # Where streams from before the protocol keep their handle.
 cdef tuple OLDER_ATTRIBUTES = ("cuda_stream", "native_handle", "ptr", "handle")
+
+cdef dict owning_streams = {}  # by handle, weak references to the Streams that were given to `remember`
 
 
 @cython.final
@@ -63,11 +67,34 @@ cdef class Stream:
 
 cdef Stream make_stream(uintptr_t handle, object owner):
     cdef Stream stream = Stream.__new__(Stream)
-    stream.handle, stream.owner, stream.device = handle, owner, ANY_DEVICE
+    stream.handle, stream.device = handle, ANY_DEVICE
+    stream.owner = remembered(handle) if owner is None else owner
     return stream
 
 
 cdef Stream LEGACY = make_stream(LEGACY_STREAM, None)
+
+
+@cython.nonecheck(True)
+cpdef remember(Stream stream):
+    """While this object lives, whoever meets its bare handle takes a reference to it.
+
+    A framework that is told to use a foreign stream keeps only the handle, and gives only that back.
+    """
+    if stream.owner is not None and not is_default(stream.handle):
+        alive = [each for each in owning_streams.get(stream.handle, ()) if each() is not None]
+        if not any([each() is stream for each in alive]):
+            owning_streams[stream.handle] = [*alive, ref(stream)]
+
+
+cdef Stream remembered(uintptr_t handle):
+    """A Stream that keeps the handle alive, or None."""
+    if is_default(handle) or not owning_streams:
+        return None
+    for reference in owning_streams.get(handle, ()):
+        if (stream := reference()) is not None:
+            return stream
+    return None
 
 
 cdef object as_integer(object value):
@@ -153,7 +180,7 @@ cdef Stream stream_of(Description memory):
         return <Stream>memory.stream_owner
     cdef Stream stream = make_stream(memory.stream_value, memory.stream_owner)
     if is_default(stream.handle):
-        stream.device = memory.layout.device.device_id
+        stream.device = stream_device_of(memory)
     return stream
 
 
@@ -168,12 +195,12 @@ cdef int64_t make_ready_on(Description memory, uintptr_t stream) except -1:
     """Order `stream` after the work that produces the data. Returns the capture tag of the wait."""
     if memory.readiness == NO_STREAM:
         return NOT_CAPTURING
-    return order_streams(memory.stream_value, stream, memory.layout.device.device_id)
+    return order_streams(memory.stream_value, stream, stream_device_of(memory))
 
 
 cdef int make_ready_on_host(Description memory) except -1:
     if memory.readiness != NO_STREAM:
-        synchronize(memory.stream_value, memory.device.index)
+        synchronize(memory.stream_value, memory.stream_device)
     return 0
 
 

@@ -19,7 +19,7 @@ from interop.memory.description cimport (
     FROM_DLPACK, HOLDS_LEGACY_TENSOR, HOLDS_VERSIONED_TENSOR, READ_ONLY, REQUESTED_STREAM, WRITABLE,
     bad_field, int_tuple, keep, multiply_overflows, release_hold, set_compact_strides, set_ndim, validate,
 )
-from interop.memory.device cimport device_object, is_known_device_type
+from interop.memory.device cimport device_object, dlpack_device_type, has_addresses, is_known_device_type
 from interop.memory.dtype cimport from_dlpack
 from interop.protocols.attributes cimport optional
 from interop.protocols.cuda_stream cimport as_stream, from_dlpack_argument, set_stream, to_dlpack_argument
@@ -65,7 +65,10 @@ cdef int fill_from_tensor(Description memory, DLTensor* tensor, uint64_t flags) 
     cdef uintptr_t base = <uintptr_t>tensor.data
     if tensor.byte_offset > min(<uintptr_t>INT64_MAX, UINTPTR_MAX - base):
         raise bad_field(memory, "byte_offset", tensor.byte_offset, "added to data it overflows")
-    memory.layout.ptr = base + tensor.byte_offset if base else 0
+    if has_addresses(memory.layout.device):
+        memory.layout.ptr = base + tensor.byte_offset if base else 0
+    else:
+        memory.layout.ptr, memory.layout.byte_offset = base, tensor.byte_offset
     validate(memory)
     return 0
 
@@ -131,8 +134,7 @@ cdef DLDevice announced_device(object obj) except *:
     cdef DLDevice device
     try:
         device_type, device_id = answer
-        # The standard says "enum", and a member of a plain one is no integer.
-        device.device_type = PyNumber_Index(getattr(device_type, "value", device_type))
+        device.device_type = dlpack_device_type(device_type)
         device.device_id = PyNumber_Index(device_id or 0)
     except (TypeError, ValueError, OverflowError):
         raise malformed("dlpack", "__dlpack_device__", answer, "it must be (device type, id)") from None

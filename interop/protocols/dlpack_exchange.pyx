@@ -11,6 +11,7 @@ from cpython.ref cimport Py_DECREF
 
 from interop.memory.abi cimport DLPACK_MAJOR, DLManagedTensorVersioned, DLTensor, kDLCUDA
 from interop.memory.description cimport PRODUCER_STREAM, WRITABLE
+from interop.protocols.cuda_stream cimport remembered
 from interop.protocols.dlpack cimport fill_from_tensor, take_versioned, takes_stream
 from interop.protocols.dlpack_export cimport make_versioned
 
@@ -50,7 +51,7 @@ cdef class Table:
             take_versioned(memory, managed)
         if takes_stream(memory.layout.device):
             memory.stream_value = self.current_stream(memory.layout.device.device_id)
-            memory.readiness = PRODUCER_STREAM
+            memory.readiness, memory.stream_owner = PRODUCER_STREAM, remembered(memory.stream_value)
         return 0
 
     cpdef size_t current_stream(self, int device) except? 0:

@@ -9,7 +9,7 @@ from libc.stdlib cimport free, malloc
 
 from interop.memory.abi cimport (
     DLPACK_MAJOR, DLPACK_MINOR, FLAG_IS_COPIED, FLAG_READ_ONLY, FLAG_SUBBYTE_PADDED, DLManagedTensor,
-    DLPackVersion, kDLCUDA, kDLCUDAHost, kDLCUDAManaged,
+    DLPackVersion, kDLBcomplex, kDLCUDA, kDLCUDAHost, kDLCUDAManaged, kDLTPU,
 )
 from interop.memory.description cimport is_readonly, steps_by
 from interop.memory.device cimport NO_INDEX
@@ -105,7 +105,8 @@ cdef int describe(Description memory, DLTensor* tensor, void* axes) except -1:
         else:
             strides[axis] = memory.layout.strides[axis] // memory.dtype.itemsize
         compact *= max(shape[axis], 1)
-    tensor.data, tensor.byte_offset = NULL if empty else <void*>memory.layout.ptr, 0
+    tensor.data = NULL if empty else <void*>memory.layout.ptr
+    tensor.byte_offset = memory.layout.byte_offset
     tensor.device, tensor.dtype = exported_device(memory), memory.dtype.dlpack
     tensor.ndim, tensor.shape, tensor.strides = ndim, shape, strides
     return 0
@@ -132,7 +133,8 @@ cdef DLManagedTensorVersioned* make_versioned(Description memory, bint copied) e
     cdef DLManagedTensorVersioned* managed = <DLManagedTensorVersioned*>allocate(
         memory, header, header - sizeof(DLTensor)
     )
-    managed.version = DLPackVersion(DLPACK_MAJOR, DLPACK_MINOR)
+    cdef bint is_newer = memory.dtype.dlpack.code >= kDLBcomplex or memory.layout.device.device_type >= kDLTPU
+    managed.version = DLPackVersion(DLPACK_MAJOR, 4 if is_newer else <int>DLPACK_MINOR)
     managed.manager_ctx = <void*>memory
     managed.deleter = delete_versioned
     managed.flags = (

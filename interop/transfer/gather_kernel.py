@@ -1,14 +1,14 @@
 """The gather kernel: word i of the destination is the i-th word of a strided walk over the source.
 
 It is PTX, so the driver alone compiles it. Each thread splits its indices into coordinates with
-multiplications in place of divisions, which is exact below 2**31 words; a longer walk is cut in halves.
+multiplications in place of divisions, which is exact below 2**31 words; a longer walk is cut in pieces.
 """
 
-import math
+import re
 import struct
 
 from interop.driver.kernel import Module
-from interop.transfer.gather_plan import Axes, merged
+from interop.transfer.gather_plan import Axes, count_words, pieces
 
 THREADS = 256
 WORDS_PER_THREAD = 4
@@ -33,7 +33,23 @@ def _each(*lines: str) -> str:
     return "\n".join(line.format(n=n, step=n * THREADS) for n in range(WORDS_PER_THREAD) for line in lines)
 
 
-def _kernel(word: int) -> str:
+def _name(word: int, bools: bool) -> str:
+    return f"gather_bools{word}" if bools else f"gather{word}"
+
+
+def _normalize(register: str, bits: int) -> list[str]:
+    """Sets each byte that is not 0 to 1: adding 0x7f to its low seven bits carries into the eighth."""
+    spare, ones = "%taken" if bits == 32 else "%wide", (2**bits - 1) // 255
+    return [
+        f"and.b{bits} {spare}, {register}, {0x7F * ones:#x};",
+        f"add.u{bits} {spare}, {spare}, {0x7F * ones:#x};",
+        f"or.b{bits} {spare}, {spare}, {register};",
+        f"shr.u{bits} {spare}, {spare}, 7;",
+        f"and.b{bits} {register}, {spare}, {ones:#x};",
+    ]
+
+
+def _kernel(word: int, bools: bool) -> str:
     kind, registers = _WORDS[word]
     start = _each(
         "add.u32 %index{n}, %first, {step};",
@@ -51,13 +67,15 @@ def _kernel(word: int) -> str:
         "mov.u32 %rest{n}, %quotient;",
     )
     load = _each(f"@%live{{n}} ld.global.{kind} {registers}, [%from{{n}}];")
+    parts = re.findall(r"%\w+{n}", registers) if bools else []
     store = _each(
+        *(line for part in parts for line in _normalize(part, 32 if word <= 4 else 64)),
         f"mad.wide.u32 %wide, %index{{n}}, {word}, %destination;",
         f"@%live{{n}} st.global.{kind} [%wide], {registers};",
     )
     count = WORDS_PER_THREAD
     return f"""
-.visible .entry gather{word}(.param .align 8 .b8 walk[{_PARAMETER_BYTES}])
+.visible .entry {_name(word, bools)}(.param .align 8 .b8 walk[{_PARAMETER_BYTES}])
 {{
 .reg .pred %done, %live<{count}>;
 .reg .b32 %words, %axes, %first, %thread, %extent, %multiplier, %shift, %quotient, %taken;
@@ -93,7 +111,9 @@ ret;
 """
 
 
-PTX = ".version 6.0\n.target sm_50\n.address_size 64\n" + "".join(map(_kernel, _WORDS))
+PTX = ".version 6.0\n.target sm_50\n.address_size 64\n" + "".join(
+    _kernel(word, bools) for word in _WORDS for bools in (False, True)
+)
 _module = Module(PTX)
 
 
@@ -103,24 +123,15 @@ def divider(extent: int) -> tuple[int, int]:
     return (2**32 * (2**shift - extent)) // extent + 1, shift
 
 
-def gather(destination: int, source: int, word: int, axes: Axes, stream: int, device: int) -> None:
-    """Queue the walk from the address `source`."""
-    words = math.prod(extent for extent, _ in axes)
-    if words > MAX_WORDS:
-        (extent, stride), *inner = axes
-        half = extent // 2
-        gather(destination, source, word, merged([(half, stride), *inner]), stream, device)
-        destination += words // extent * half * word
-        gather(
-            destination,
-            source + half * stride,
-            word,
-            merged([(extent - half, stride), *inner]),
-            stream,
-            device,
-        )
-        return
-    walk = _HEADER.pack(source, destination, words, len(axes))
-    walk += b"".join(_AXIS.pack(stride, extent, *divider(extent)) for extent, stride in reversed(axes))
-    blocks = -(-words // (THREADS * WORDS_PER_THREAD))
-    _module.launch(f"gather{word}", blocks, THREADS, walk.ljust(_PARAMETER_BYTES, b"\0"), stream, device)
+def gather(
+    destination: int, source: int, word: int, axes: Axes, stream: int, device: int, bools: bool
+) -> None:
+    """Queue the walk from the address `source`. With `bools`, every byte that is not 0 is stored as 1."""
+    for start, part in pieces(source, axes, MAX_WORDS):
+        words = count_words(part)
+        walk = _HEADER.pack(start, destination, words, len(part))
+        walk += b"".join(_AXIS.pack(stride, extent, *divider(extent)) for extent, stride in reversed(part))
+        blocks = -(-words // (THREADS * WORDS_PER_THREAD))
+        parameter = walk.ljust(_PARAMETER_BYTES, b"\0")
+        _module.launch(_name(word, bools), blocks, THREADS, parameter, stream, device)
+        destination += words * word

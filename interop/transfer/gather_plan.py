@@ -1,5 +1,8 @@
 """Turns a copy of any dtype and layout into a gather of equal words along few axes."""
 
+import math
+from collections.abc import Iterator
+
 from interop.memory.description import Description
 
 Axes = list[tuple[int, int]]  # extent, and stride in bytes; the outermost comes first
@@ -18,6 +21,22 @@ def merged(axes: Axes) -> Axes:
     return result
 
 
+def count_words(axes: Axes) -> int:
+    return math.prod(extent for extent, _ in axes)
+
+
+def pieces(start: int, axes: Axes, most_words: int) -> Iterator[tuple[int, Axes]]:
+    """Cuts a walk from the address `start` into consecutive walks of at most `most_words` each."""
+    if count_words(axes) <= most_words:
+        yield start, axes
+        return
+    (extent, stride), *inner = axes
+    step = max(most_words // count_words(inner), 1)
+    for first in range(0, extent, step):
+        part = merged([(min(step, extent - first), stride), *inner])
+        yield from pieces(start + first * stride, part, most_words)
+
+
 def word_axes(source: Description, word: int) -> Axes:
     """The walk over the source in words, whose size must divide the item size."""
     if source.dtype.is_packed:
@@ -27,7 +46,7 @@ def word_axes(source: Description, word: int) -> Axes:
 
 def device_plan(source: Description, destination: int, swap: bool) -> tuple[int, Axes]:
     """The widest word that a GPU can load and store aligned, and the walk in such words."""
-    if swap:  # to swap is to read each word's bytes backwards
+    if swap:  # Walk in single bytes, with a last axis that runs through each word from its end to its start.
         unit = source.dtype.swap_unit
         return 1, [*word_axes(source, unit), (unit, -1)]
     axes = word_axes(source, 1)

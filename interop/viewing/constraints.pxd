@@ -9,7 +9,7 @@ cdef class Constraints:
     cdef int ndim
     cdef str order
     cdef Device device
-    cdef bint writable
+    cdef readonly bint writable
     cdef int64_t align
 
     cpdef check(self, Description memory)

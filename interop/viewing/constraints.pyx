@@ -10,6 +10,8 @@ from interop.memory.dtype cimport as_dtype
 
 from interop.errors import ConstraintError, shown
 
+cdef tuple FIELDS = ("dtype", "ndim", "shape", "order", "device", "writable", "align")
+
 
 cdef object at_least(object value, int least, str name):
     number = PyNumber_Index(value)
@@ -20,7 +22,17 @@ cdef object at_least(object value, int least, str name):
 
 @cython.final
 cdef class Constraints:
-    """The constraints of `interop.view`, parsed once. None leaves a property, or an axis, free."""
+    """The constraints of `interop.view`, parsed once. None leaves a property free.
+
+    Args:
+        dtype: A dtype, or a tuple of those that will do.
+        ndim: The number of axes.
+        shape: The length of each axis, with None for any length.
+        order: "C" for contiguous rows, or "F" for contiguous columns.
+        device: Such as "cpu", "cuda" or "cuda:1". Pinned memory counts as "cpu", and managed as "cuda".
+        writable: True refuses read-only memory.
+        align: A number of bytes, of which the first element's address must be a multiple.
+    """
 
     def __cinit__(
         self, dtype=None, ndim=None, shape=None, order=None, device=None, writable=None, align=None
@@ -39,9 +51,25 @@ cdef class Constraints:
         self.device = None if device is None else as_device(device)
         self.order, self.writable = order, bool(writable)
 
+    def __reduce__(self):
+        ndim, align = None if self.ndim < 0 else self.ndim, None if self.align == 1 else self.align
+        writable = self.writable or None
+        return Constraints, (self.dtypes, ndim, self.shape, self.order, self.device, writable, align)
+
+    def __eq__(self, other):
+        return self.__reduce__() == other.__reduce__() if type(other) is Constraints else NotImplemented
+
+    def __hash__(self):
+        return hash(self.__reduce__())
+
+    def __repr__(self):
+        values = dict(zip(FIELDS, self.__reduce__()[1]))
+        given = [f"{name}={value!r}" for name, value in values.items() if value is not None]
+        return f"Constraints({', '.join(given)})"
+
     @cython.nonecheck(True)
     cpdef check(self, Description memory):
-        """Raise a ConstraintError that sets each unmet constraint beside what was given."""
+        """Raise a ConstraintError that sets each unmet constraint beside what `memory` has."""
         cdef list unmet = []
         if self.dtypes is not None and memory.dtype not in self.dtypes:
             unmet.append(("dtype", " or ".join(map(str, self.dtypes)), memory.dtype))

@@ -3,3 +3,4 @@ from interop.viewing.views cimport View
 
 cdef View read(object obj, object ask)
 cpdef View ready_on(View source, Stream stream)
+cdef int refuse_other_accelerator(View source) except -1

@@ -7,6 +7,7 @@ a Stream, None for no ordering, or a function from a device index to a stream.
 from cpython.object cimport PyObject
 from cpython.pycapsule cimport PyCapsule_CheckExact
 
+from interop.driver.api cimport is_default
 from interop.memory.abi cimport DLDevice, kDLCPU
 from interop.memory.description cimport (
     FROM_CUDA_ARRAY_INTERFACE, FROM_DLPACK, NO_STREAM, PRODUCER_STREAM, REQUESTED_STREAM, keep,
@@ -17,13 +18,16 @@ from interop.protocols cimport array_interface, buffer, cuda_array_interface, dl
 from interop.protocols.attributes cimport optional
 from interop.protocols.cuda_stream cimport as_stream, from_dlpack_argument, make_ready_on, set_stream
 from interop.protocols.dlpack_export cimport obstacle
-from interop.transfer.loans cimport is_producers, parked, release_parked
+from interop.transfer.loans cimport is_producers, note_use
+from interop.transfer.parking cimport parked, release_parked
 from interop.viewing.constraints cimport Constraints
+from interop.viewing.pinned cimport on_pinned_stream
 from interop.viewing.routes cimport Route, route_of
 from interop.viewing.views cimport derive
 
 import sys
 
+from interop.driver.api import device_count
 from interop.driver.streams import is_capturing
 from interop.errors import NoProtocolError, ProtocolError, UnsupportedError, shown
 from interop.memory.description import PROTOCOLS
@@ -40,6 +44,9 @@ cdef extern from "Python.h":
     const int METH_FASTCALL, METH_KEYWORDS
     object PyCFunction_NewEx(PyMethodDef* definition, object module, object module_name)
     object PyObject_Vectorcall(object function, PyObject** arguments, size_t count, PyObject* keywords)
+
+cdef enum:
+    FIRST_PAGE = 4096
 
 cdef Stream LEGACY = from_dlpack_argument(None)
 
@@ -68,12 +75,7 @@ cdef View by_adapter(object obj, Route route):
 
 cdef View by_table(object obj, Route route):
     cdef View view = blank(obj)
-    try:
-        route.table.fill(view, obj, route.hold is not None)
-    except Exception:
-        if route.check is not None:
-            route.check(obj, None)
-        raise
+    route.table.fill(view, obj, route.hold is not None)
     return view
 
 
@@ -88,6 +90,24 @@ cdef Stream own_stream(object obj, Route route, DLDevice device):
         return None
     stream = route.current_stream(obj, device.device_id)
     return None if stream is None else as_stream(stream)
+
+
+cdef bint is_in_capture(Stream stream, int device) except -1:
+    """A producer may stand in for a GPU that is not there, and be given a stream that is no address."""
+    is_real = is_default(stream.handle) or stream.handle >= FIRST_PAGE
+    return is_real and device < device_count() and is_capturing(stream.handle, device)
+
+
+cdef int fill_in_capture(View view, Route route, object method, DLDevice device, Stream stream) except -1:
+    from interop.viewing.capture_probe import probing
+
+    name = type(view.owner).__name__
+    if not route.can_be_captured:
+        raise UnsupportedError(f"a graph capture cannot wait for {name}; take it earlier")
+    with probing(name, stream, device.device_id) as probe:
+        dlpack.fill(view, method, device, probe)
+    set_stream(view, stream, REQUESTED_STREAM)
+    return 0
 
 
 cdef View by_dlpack(object obj, Route route, object ask):
@@ -108,9 +128,10 @@ cdef View by_dlpack(object obj, Route route, object ask):
         view.readiness = PRODUCER_STREAM
     elif ask is not None:
         stream = as_stream(ask(device.device_id) if callable(ask) else ask)
-        if not route.can_be_captured and is_capturing(stream.handle, device.device_id):
-            raise UnsupportedError(f"a graph capture cannot wait for {type(obj).__name__}; take it earlier")
-        dlpack.fill(view, method, device, stream)
+        if is_in_capture(stream, device.device_id):
+            fill_in_capture(view, route, method, device, stream)
+        else:
+            dlpack.fill(view, method, device, stream)
     else:
         spare = None if route.spare_stream is None else as_stream(route.spare_stream(device.device_id))
         dlpack.fill(view, method, device, spare)
@@ -123,7 +144,7 @@ cdef DType true_dtype(object obj, Route route):
     return None if dtype is None else as_dtype(dtype)
 
 
-cdef View by_interface(object obj, Route route, bint cuda):
+cdef View by_interface(object obj, Route route, bint cuda, object ask):
     interface = optional(obj, "__cuda_array_interface__" if cuda else "__array_interface__")
     if interface is None:
         return None
@@ -132,21 +153,21 @@ cdef View by_interface(object obj, Route route, bint cuda):
     if not cuda:
         array_interface.fill(view, obj, interface, dtype)
         return view
-    cuda_array_interface.fill(view, interface, dtype)
+    cuda_array_interface.fill(view, interface, dtype, ask)
     if view.readiness == NO_STREAM and view.layout.size:
         set_stream(view, own_stream(obj, route, view.layout.device), PRODUCER_STREAM)
     return view
 
 
-cdef View by_either_interface(object obj, Route route):
-    cdef View view = by_interface(obj, route, True)
-    return view if view is not None else by_interface(obj, route, False)
+cdef View by_either_interface(object obj, Route route, object ask):
+    cdef View view = by_interface(obj, route, True, ask)
+    return view if view is not None else by_interface(obj, route, False, ask)
 
 
-cdef View beyond_dlpack(object obj, Route route):
+cdef View beyond_dlpack(object obj, Route route, object ask):
     """A View by an array interface, if it shows something that explains DLPack's refusal."""
     try:
-        view = by_either_interface(obj, route)
+        view = by_either_interface(obj, route, ask)
     except UnsupportedError:  # such as a mask or Python objects, which says more than the refusal
         raise
     except Exception:
@@ -170,11 +191,11 @@ cdef View by_route(object obj, Route route, object ask):
     except ProtocolError:
         raise
     except (BufferError, TypeError):  # the latter is how NumPy refused before 1.25
-        view = beyond_dlpack(obj, route)
+        view = beyond_dlpack(obj, route, ask)
         if view is None:
             raise
     if view is None:
-        view = by_either_interface(obj, route)
+        view = by_either_interface(obj, route, ask)
     if view is None and route.has_buffer:
         view = by_buffer(obj)
     if view is None:
@@ -185,37 +206,45 @@ cdef View by_route(object obj, Route route, object ask):
     return view
 
 
-cdef View by_name(object obj, object ask, object protocol):
-    cdef Route route = route_of(obj)
+cdef View by_name(object obj, Route route, object ask, object protocol):
     cdef View view = None
     if protocol == "dlpack":
         view = by_dlpack(obj, route, ask)
     elif protocol == "array-interface":
-        view = by_interface(obj, route, False)
+        view = by_interface(obj, route, False, ask)
     elif protocol == "cuda-array-interface":
         if route.describe_natively != NULL:  # an adapter that stands in for this interface knows better
             view = route.describe_natively(obj)
         if view is None or view.source != FROM_CUDA_ARRAY_INTERFACE:
-            view = by_interface(obj, route, True)
-    elif protocol == "buffer":
+            view = by_interface(obj, route, True, ask)
+    else:
         view = by_buffer(obj) if route.has_buffer else None
         if view is not None and true_dtype(obj, route) not in (None, view.dtype):
             raise UnsupportedError(f"a buffer shows {route.dtype(obj)} as bytes; use the array interface")
-    else:
-        raise ValueError(f"protocol must be one of {', '.join(PROTOCOLS[1:])}, not {shown(protocol)}")
     if view is None:
         raise NoProtocolError(f"{type(obj).__name__} does not speak the protocol {protocol}")
-    return advise(view, obj, route)
+    return view
 
 
-cdef inline View advise(View view, object obj, Route route):
-    """Apply what the adapter knows, whichever way the array was read."""
+cdef View with_guards(object obj, Route route, object ask, object protocol):
+    """Read by the route or by one protocol, and apply what the adapter knows."""
+    cdef View view
+    try:
+        view = by_route(obj, route, ask) if protocol is None else by_name(obj, route, ask, protocol)
+    except Exception:
+        if route.check is not None:  # it may know the cause
+            route.check(obj, None)
+        raise
     if route.check is not None:
         route.check(obj, view.dtype)
+    if route.check_view is not None:
+        route.check_view(obj, view)
     if route.hold is not None:
         keep(view, route.hold(obj))
     if route.is_readonly is not None:
         view.judge, view.judged = route.is_readonly, False
+    if route.adapter is not None:
+        view.adapter, view.array = route.adapter, obj
     return view
 
 
@@ -226,7 +255,15 @@ cdef View read(object obj, object ask):
     cdef Route route = route_of(obj)
     if route.describe_natively != NULL:
         return route.describe_natively(obj)
-    return advise(by_route(obj, route, ask), obj, route)
+    return with_guards(obj, route, ask, None)
+
+
+cdef View read_protocol(object obj, object ask, object protocol):
+    if protocol not in PROTOCOLS[1:]:
+        raise ValueError(f"protocol must be one of {', '.join(PROTOCOLS[1:])}, not {shown(protocol)}")
+    if parked:
+        release_parked(False)
+    return with_guards(obj, route_of(obj), ask, protocol)
 
 
 cpdef View ready_on(View source, Stream stream):
@@ -239,23 +276,32 @@ cpdef View ready_on(View source, Stream stream):
     return view
 
 
+cdef int refuse_other_accelerator(View source) except -1:
+    if not cuda_can_address(source.layout.device):
+        raise UnsupportedError(f"a CUDA stream cannot wait for data on {source.device}; pass no stream")
+    return 0
+
+
 def view(
     obj, *, stream=None, sync=True, protocol=None,
     dtype=None, ndim=None, shape=None, order=None, device=None, writable=None, align=None,
 ):
     cdef Stream wanted = None if stream is None else as_stream(stream)
     ask = None if not sync else LEGACY if wanted is None else wanted
-    cdef View result = read(obj, ask) if protocol is None else by_name(obj, ask, protocol)
+    cdef View result = read(obj, ask) if protocol is None else read_protocol(obj, ask, protocol)
     if (
         dtype is not None or ndim is not None or shape is not None or order is not None
         or device is not None or writable is not None or align is not None
     ):
         Constraints(dtype, ndim, shape, order, device, writable, align).check(result)
-    if wanted is None or ask is None or result.layout.device.device_type == kDLCPU:
+    if wanted is None or ask is None:
         return result
-    if not cuda_can_address(result.layout.device):
-        raise UnsupportedError(f"a CUDA stream cannot wait for data on {result.device}; pass no stream")
-    make_ready_on(result, wanted.handle)
+    result = on_pinned_stream(result)
+    if result.layout.device.device_type != kDLCPU:
+        refuse_other_accelerator(result)
+    elif result.readiness == NO_STREAM:
+        return result
+    note_use(result, wanted, make_ready_on(result, wanted.handle))
     return ready_on(result, wanted)
 
 
@@ -274,9 +320,15 @@ cdef PyMethodDef view_definition = PyMethodDef(
     "view($module, obj, *, stream=None, sync=True, protocol=None, dtype=None, ndim=None, shape=None, "
     "order=None, device=None, writable=None, align=None)\n--\n\n"
     "A View of any array, without a copy.\n\n"
-    "With `stream`, that stream is made to wait for the producer, on the device. Without it, nothing\n"
-    "waits and `View.stream` says where the data is ready. `sync=False` orders nothing in either case.\n"
-    "The arguments from `dtype` on are constraints: an array that fails one raises ConstraintError.",
+    "Args:\n"
+    "    obj: Anything that speaks DLPack, an array interface or the buffer protocol, or a DLPack capsule.\n"
+    "    stream: A stream that is made to wait for the producer, on the device. With None nothing waits,\n"
+    "        and `View.stream` says where the data is ready.\n"
+    "    sync: False orders nothing, whatever `stream` is.\n"
+    "    protocol: Read by this one alone: 'dlpack', 'array-interface', 'cuda-array-interface' or 'buffer'.\n"
+    "    dtype, ndim, shape, order, device, writable, align: What the array must be, as for `Constraints`.\n"
+    "        One that fails raises ConstraintError.\n\n"
+    ">>> view(bytearray(6), dtype='uint8').shape\n(6,)",
 )
 view = PyCFunction_NewEx(&view_definition, sys.modules[__name__], __name__)
 

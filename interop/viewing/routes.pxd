@@ -13,8 +13,9 @@ cdef class Route:
     cdef Table table
     cdef DescribeFunction describe_natively
     cdef bint buffer_first, has_buffer, skips_dlpack, can_be_captured
+    cdef object adapter  # None unless it has a say in what follows the view: its use and its release
     # The adapter's methods, each None unless it is overridden.
-    cdef object describe, check, resolve, hold, is_readonly, dtype, current_stream, spare_stream
+    cdef object describe, check, check_view, resolve, hold, is_readonly, dtype, current_stream, spare_stream
 
 
 cdef Describer describer(DescribeFunction function)

@@ -1,4 +1,11 @@
-"""Decides once for each type how its instances are read. Nothing about one object is remembered."""
+"""Routes: how the instances of one type are read, decided once.
+
+An array usually speaks several protocols, which differ in cost and in what they can say. A route lists
+what is worth trying for a type, the cheapest first: its adapter's own description, its C exchange table,
+its buffer, and then the Python protocols. The first three are shortcuts past `__dlpack__` and the array
+interfaces, so a subclass that overrides one of those loses them. A route also holds the adapter's guards,
+which apply whichever way the array is read. Nothing about one object is ever remembered.
+"""
 
 cimport cython
 from cpython.buffer cimport PyObject_CheckBuffer
@@ -7,7 +14,7 @@ from interop.protocols.dlpack_exchange cimport table_of
 
 import sys
 
-from interop.viewing.adapter import BUILT_IN_ADAPTERS, Adapter
+from interop.viewing.adapter import BUILT_IN_ADAPTERS, Adapter, import_built_in
 
 cdef extern from *:
     """
@@ -24,6 +31,7 @@ cdef enum:
 cdef tuple PROTOCOL_NAMES = (
     "__dlpack__", "__dlpack_device__", "__cuda_array_interface__", "__array_interface__",
 )
+cdef tuple LATER_HOOKS = ("pinned_stream", "lock", "defer_reuse", "hold_back")
 cdef object NO_ADAPTER = Adapter()
 
 cdef dict adapters = {}
@@ -37,8 +45,10 @@ cdef list recent = [None] * RECENT_SLOTS
 def register_adapter(cls, adapter):
     """Use an Adapter for a type and its subclasses, in place of any that the type had.
 
-    To put off importing a library, give its package's name and that of a module which registers its
-    adapters. The module is imported when a type from the package is first seen.
+    Args:
+        cls: The type. To put off importing a library, the name of its package instead.
+        adapter: An Adapter instance. With a package's name, the name of a module that registers the
+            package's adapters; it is imported when a type from the package is first seen.
     """
     if isinstance(cls, str) and isinstance(adapter, str):
         adapter_modules[cls] = adapter
@@ -56,9 +66,24 @@ cdef int load_adapters(object cls) except -1:
         package = str(base.__module__)
         while package:
             if package in adapter_modules and package in sys.modules:
-                __import__(adapter_modules[package])
+                module = adapter_modules[package]
+                import_built_in(module) if module == BUILT_IN_ADAPTERS.get(package) else __import__(module)
             package = package.rpartition(".")[0]
     return 0
+
+
+cdef object adapted_base(object cls):
+    """The nearest base that has an adapter. It can be one that only claims the type, as an ABC does."""
+    for base in cls.__mro__:
+        if base in adapters:
+            return base
+    for base in list(adapters):
+        try:
+            if issubclass(cls, base):
+                return base
+        except TypeError:  # a typing.Protocol that cannot be checked at run time
+            pass
+    return None
 
 
 cdef bint overrides_protocol(object cls, object base) except -1:
@@ -79,7 +104,7 @@ cdef object overridden(object adapter, str name):
 cdef class Describer:
     """A `describe` method written in Cython, which a route calls without Python in between.
 
-    Its View must be complete: the adapter's `check`, `hold` and `is_readonly` are not applied to it.
+    Its View must be complete: none of the adapter's other methods is applied to it.
     """
 
     def __init__(self):
@@ -97,12 +122,15 @@ cdef class Route:
     def __cinit__(self, obj):
         cls = type(obj)
         load_adapters(cls)
-        adapted = next(iter([base for base in cls.__mro__ if base in adapters]), None)
+        adapted = adapted_base(cls)
         adapter = adapters.get(adapted, NO_ADAPTER)
         self.check, self.resolve = overridden(adapter, "check"), overridden(adapter, "resolve")
         self.hold, self.is_readonly = overridden(adapter, "hold"), overridden(adapter, "is_readonly")
         self.dtype, self.spare_stream = overridden(adapter, "dtype"), overridden(adapter, "spare_stream")
         self.current_stream = overridden(adapter, "current_stream")
+        self.check_view = overridden(adapter, "check_view")
+        if adapter.pools_by_stream or any([overridden(adapter, name) for name in LATER_HOOKS]):
+            self.adapter = adapter
         self.has_buffer, self.can_be_captured = PyObject_CheckBuffer(obj), adapter.can_be_captured
         if not adapter.is_plain(cls):
             return

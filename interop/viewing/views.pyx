@@ -3,13 +3,14 @@
 cimport cython
 from cpython.number cimport PyNumber_Index
 
-from interop.memory.abi cimport DLPACK_MAJOR, kDLCPU, kDLCUDA, kDLCUDAHost
+from interop.memory.abi cimport DLPACK_MAJOR, kDLCPU, kDLCUDA, kDLCUDAHost, kDLROCM
 from interop.memory.description cimport (
     NO_STREAM, PRODUCER_STREAM, READ_ONLY, REQUESTED_STREAM, WRITABLE, copy_description, set_axes,
-    set_pointer, validate,
+    set_pointer, stream_device_of, validate,
 )
 from interop.memory.device cimport (
-    NO_INDEX, Device, as_device, cuda_can_address, device_object, host_can_address, is_reachable,
+    NO_INDEX, Device, as_device, cuda_can_address, device_object, dlpack_device_type, host_can_address,
+    is_reachable,
 )
 from interop.memory.dtype cimport as_dtype
 from interop.protocols cimport buffer as buffer_protocol
@@ -18,6 +19,7 @@ from interop.protocols.cuda_stream cimport (
     Stream, as_stream, from_dlpack_argument, make_ready_on, make_ready_on_host, set_stream, stream_of,
 )
 from interop.protocols.dlpack_export cimport exported_device, obstacle
+from interop.transfer.loans cimport note_use
 
 from interop import driver
 from interop.driver.allocation import allocate
@@ -34,7 +36,18 @@ cdef class View(Description):
 
     @staticmethod
     def from_pointer(ptr, shape, dtype, *, owner, device, strides=None, readonly=False, stream=None):
-        """Describe memory that `owner` keeps alive. `stream` is where work on it is queued, if anywhere."""
+        """Describe memory by its address.
+
+        Args:
+            ptr: The address of the first element.
+            shape: The length of each axis.
+            dtype: Anything that `as_dtype` takes.
+            owner: An object that keeps the memory alive. The View holds it.
+            device: Where the memory lies, such as "cpu" or "cuda:0". For "cuda", the driver is asked.
+            strides: The step along each axis, in bytes. None means row-major.
+            readonly: Whether consumers must not write.
+            stream: The stream on which work on the memory is queued. None means that none is pending.
+        """
         cdef View view = View.__new__(View)
         cdef Device place = as_device(device)
         view.owner, view.dtype, view.layout.device = owner, as_dtype(dtype), place.raw
@@ -42,16 +55,16 @@ cdef class View(Description):
         set_pointer(view, ptr)
         set_axes(view, shape, strides)
         validate(view)
-        if place.raw.device_id == NO_INDEX:
-            if cuda_can_address(place.raw) and view.layout.size and driver.available():
-                place_by_pointer(view)
-            elif view.layout.size or place.raw.device_type != kDLCUDA:
-                view.layout.device.device_id = 0
         if stream is not None:
             if not cuda_can_address(place.raw):
                 raise ValueError(f"memory on {place} has no CUDA stream, so stream must be None")
             view.stream_owner = ready = as_stream(stream)
             view.stream_value, view.readiness = ready.handle, PRODUCER_STREAM
+        if place.raw.device_id == NO_INDEX:
+            if cuda_can_address(place.raw) and view.layout.size and driver.available():
+                place_by_pointer(view)
+            elif view.layout.size or place.raw.device_type != kDLCUDA:
+                view.layout.device.device_id = 0
         return view
 
     @property
@@ -103,7 +116,7 @@ cdef class View(Description):
         if stream is None and host_can_address(target):  # NumPy names no stream, and reads from the host
             make_ready_on_host(self)
         elif consumer is not None:
-            make_ready_on(shared, consumer.handle)
+            note_use(shared, consumer, make_ready_on(shared, consumer.handle))
         return capsule
 
 
@@ -121,7 +134,8 @@ cdef View relocated(View source, DLDevice device):
     """Pinned or managed memory, labelled as plain memory of a device that can address it."""
     cdef DLDevice home = source.layout.device
     if home.device_type == device.device_type and home.device_id == device.device_id:
-        return source
+        if device.device_type != kDLCPU or source.readiness == NO_STREAM:
+            return source
     cdef View view = derive(source)
     view.layout.device = device
     if device.device_type == kDLCPU:
@@ -129,7 +143,7 @@ cdef View relocated(View source, DLDevice device):
         return view
     if source.layout.size and home.device_type in (kDLCPU, kDLCUDAHost):
         view.layout.ptr = driver.pointer_info(source.layout.ptr).device_pointer  # can differ if registered
-    if source.readiness != NO_STREAM and home.device_id not in (device.device_id, NO_INDEX):
+    if source.readiness != NO_STREAM and stream_device_of(source) not in (device.device_id, NO_INDEX):
         # A default handle would name another stream on the new device.
         bridge = as_stream(driver.create_stream(device.device_id))
         make_ready_on(source, bridge.handle)
@@ -139,8 +153,8 @@ cdef View relocated(View source, DLDevice device):
 
 cdef DLDevice requested_device(View view, object dl_device) except *:
     try:
-        pair = tuple([PyNumber_Index(part) for part in dl_device])
-        device_type, device_id = pair
+        device_type, device_id = dl_device
+        pair = device_type, device_id = dlpack_device_type(device_type), PyNumber_Index(device_id)
     except (TypeError, ValueError):
         raise TypeError(f"dl_device must be (device type, id), not {shown(dl_device)}") from None
     if pair == view.__dlpack_device__():
@@ -155,6 +169,8 @@ cdef DLDevice requested_device(View view, object dl_device) except *:
 cdef Stream consumer_stream(DLDevice target, object stream):
     if cuda_can_address(target):
         return from_dlpack_argument(stream)
+    if target.device_type == kDLROCM and stream == 0:  # the default stream, as None is
+        return None
     if stream is not None and stream != -1:
         raise ValueError(f"there is no CUDA stream on {device_object(target)}: stream must be None")
     return None
@@ -167,11 +183,13 @@ cdef View duplicate(View source, DLDevice target, Stream consumer):
     if target.device_id == NO_INDEX:
         target = exported_device(source)
     cdef Device device = device_object(target)
-    ptr, owner = allocate(source.nbytes, device)
     cdef Stream stream = consumer
     if target.device_type == kDLCUDA:
         stream = consumer or stream_of(source) or from_dlpack_argument(None)
     elif consumer is from_dlpack_argument(None):  # whoever names no stream may read from the host
         stream = None
+    if stream is not None and driver.is_capturing(stream.handle, device.index):
+        raise UnsupportedError("a graph would outlive the memory of an exported copy; export it beforehand")
+    ptr, owner = allocate(source.nbytes, device)
     copy_compact(source, ptr, device, stream, source.dtype.swap_unit != 0)
     return View.from_pointer(ptr, source.shape, source.dtype.native(), owner=owner, device=device)

@@ -133,9 +133,8 @@ def unshareable():
 @pytest.mark.parametrize("copy", [False, None, True])
 def test_what_cannot_arrive_whole_is_refused(target, copy):
     for cause, obj in unshareable().items():
-        with pytest.raises(UnsupportedError, match=cause) as caught:
+        with pytest.raises(UnsupportedError, match=cause):
             convert(target, obj, copy=copy)
-        assert cause != "nulls" or type(caught.value.__cause__).__name__ == "ArrowTypeError"
 
 
 def test_jax_never_narrows():

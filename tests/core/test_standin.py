@@ -4,6 +4,7 @@ import ctypes
 import functools
 import math
 import os
+import re
 import weakref
 
 import numpy as np
@@ -168,7 +169,9 @@ def test_copies_between_the_host_and_two_devices():
     with pytest.raises(UnsupportedError, match="stream of that device"):
         receive(on_one, device="cuda:0", copy=None, stream=stream)
     on_zero = receive(on_one, device="cuda:0", copy=None)
-    assert (on_zero.device, log()[-1]) == ("cuda:0", "copy 0@0")
+    copies = [line for line in log() if "copy" in line]
+    assert (on_zero.device, len(copies)) == ("cuda:0", 1)
+    assert re.fullmatch("peer copy .*@1 to 0", copies[0])
     assert interop.to_numpy(on_zero, copy=None).tolist() == values.tolist()
     standin().standin_set_device(1)
     assert receive(values, copy=None).device == "cuda:1"
@@ -250,7 +253,7 @@ def test_an_illegal_release_is_parked_and_an_illegal_wait_refused():
     "call", ["cuPointerGetAttributes", "cuStreamGetCaptureInfo", "cuEventRecord", "cuStreamWaitEvent"]
 )
 @with_standin()
-def test_a_driver_error_has_its_name_and_leaves_no_trace(call):
+def test_a_driver_error_has_its_name_and_frees_nothing(call):
     source = array(1, driver.create_stream(1))
     received, owner = receive(source), weakref.ref(source)
     standin().standin_fail(call.encode())
@@ -258,6 +261,9 @@ def test_a_driver_error_has_its_name_and_leaves_no_trace(call):
         receive(source)
     assert (caught.value.code, caught.value.name) == (700, "CUDA_ERROR_ILLEGAL_ADDRESS")
     del source, received, caught
+    assert (owner() is None) == (call == "cuPointerGetAttributes")  # the only one that no release makes
+    standin().standin_fail(b"")
+    assert interop.release_parked() == 0
     assert (owner(), driver.current_device(), driver.pooled_events()) == (None, None, 1)
 
 

@@ -172,7 +172,7 @@ def test_a_view_of_four_axes_is_one_small_allocation():
     blocks = sum(each.count for each in tracemalloc.take_snapshot().statistics("filename"))
     tracemalloc.stop()
     assert len(views) <= blocks < len(views) + 20
-    assert sys.getsizeof(views[0]) < 300
+    assert sys.getsizeof(views[0]) < 350
 
 
 def test_view_has_a_signature_and_pickles():

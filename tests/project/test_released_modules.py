@@ -29,6 +29,7 @@ SCOPE = {"interop": interop, "conformance": conformance, "gate": gate} | {
 # Helpers that no user could meet: none was exported, documented, returned or raised.
 GONE = {
     "interop.adapters": "MODULES",
+    "interop.scopes": "lend_view",
 }
 FRAMEWORKS = {"torch": "torch", "cupy": "cupy", "numba": "numba.cuda", "jax": "jax", "pyarrow": "pyarrow"}
 FRAMEWORKS["cuda_core"] = "cuda.core"

@@ -53,7 +53,11 @@ static int cuDeviceGet(int *device, int index) { *device = index; return index <
 static int cuDevicePrimaryCtxRetain(Handle *context, int device) { *context = 0x100 | device; return 0; }
 static int cuCtxGetCurrent(Handle *context) { NOTE(NULL); *context = depth ? stack[depth - 1] : 0; return 0; }
 static int cuCtxGetDevice(int *device) { NOTE(NULL); NEED_CONTEXT(0); *device = current(); return 0; }
-static int cuCtxGetId(Handle context, uint64_t *id) { NEED_CONTEXT(0); *id = 1 + current(); return 0; }
+static int cuCtxGetId(Handle context, uint64_t *id) {
+    if (!context) NEED_CONTEXT(0);
+    *id = 1 + (context ? (int)(context & 15) : current());
+    return 0;
+}
 static int cuCtxPushCurrent(Handle context) { stack[depth++] = context; return 0; }
 static int cuCtxPopCurrent(Handle *context) { *context = stack[--depth]; return 0; }
 static int cuThreadExchangeStreamCaptureMode(int *mode) { return 0; }
@@ -67,10 +71,8 @@ static int allocate(Handle *ptr, size_t size, int device, int type, int managed)
 static int cuMemAlloc(Handle *ptr, size_t size) { NOTE(NULL); return allocate(ptr, size, current(), 2, 0); }
 static int cuMemAllocManaged(Handle *ptr, size_t size, unsigned flags) { return allocate(ptr, size, current(), 2, 1); }
 static int cuMemHostAlloc(Handle *ptr, size_t size, unsigned flags) { return allocate(ptr, size, current(), 1, 0); }
-static int cuMemAllocAsync(Handle *ptr, size_t size, Handle stream) { return allocate(ptr, size, device_of(stream), 2, 0); }
 static int cuMemFree(Handle ptr) { NEED_CONTEXT(0); NOTE("free\n"); return 0; }
 static int cuMemFreeHost(Handle ptr) { return cuMemFree(ptr); }
-static int cuMemFreeAsync(Handle ptr, Handle stream) { NEED_CONTEXT(stream); return 0; }
 
 static int block_at(Handle ptr) {
     for (int i = 0; i < block_count; i++)
@@ -98,6 +100,12 @@ static int cuMemcpyAsync(char *to, const char *from, size_t size, Handle stream)
     return 0;
 }
 
+static int cuMemcpyPeerAsync(char *to, Handle context, const char *from, Handle source, size_t size, Handle stream) {
+    NOTE("peer copy %lx@%d to %d\n", stream, device_of(stream), (int)(context & 15));
+    memcpy(to, from, size);
+    return 0;
+}
+
 static int cuStreamCreate(Handle *stream, unsigned flags) { NEED_CONTEXT(0); *stream = new_handle(current()); return 0; }
 static int cuStreamDestroy(Handle stream) { return 0; }
 static int cuStreamGetCtx(Handle stream, Handle *context) { NEED_CONTEXT(stream); *context = 0x100 | device_of(stream); return 0; }
@@ -115,7 +123,8 @@ static int cuStreamGetCaptureInfo(Handle stream, int *status, uint64_t *id) {
 
 static int cuEventCreate(Handle *event, unsigned flags) { NEED_CONTEXT(0); *event = new_handle(current()); return 0; }
 static int cuEventDestroy(Handle event) { return 0; }
-static int cuEventQuery(Handle event) { return standin_busy ? NOT_READY : 0; }
+static int cuEventQuery(Handle event) { NOTE(NULL); return standin_busy ? NOT_READY : 0; }
+static int cuEventSynchronize(Handle event) { NOTE("sync event\n"); return 0; }
 static int cuEventRecord(Handle event, Handle stream) {
     NEED_CONTEXT(stream);
     if ((int)(event & 15) != device_of(stream)) return INVALID_HANDLE;
@@ -136,16 +145,22 @@ int cuGetProcAddress_v2(const char *name, void **function, int version, uint64_t
         F(cuInit), F(cuDriverGetVersion), F(cuGetErrorName), F(cuGetErrorString), F(cuDeviceGetCount),
         F(cuDeviceGet), F(cuDevicePrimaryCtxRetain), F(cuCtxGetCurrent), F(cuCtxGetDevice), F(cuCtxGetId),
         F(cuCtxPushCurrent), F(cuCtxPopCurrent), F(cuThreadExchangeStreamCaptureMode), F(cuMemAlloc),
-        F(cuMemAllocManaged), F(cuMemHostAlloc), F(cuMemAllocAsync), F(cuMemFree), F(cuMemFreeHost),
-        F(cuMemFreeAsync), F(cuPointerGetAttributes), F(cuMemGetAddressRange), F(cuMemcpyAsync),
+        F(cuMemAllocManaged), F(cuMemHostAlloc), F(cuMemFree), F(cuMemFreeHost),
+        F(cuMemcpyPeerAsync), F(cuPointerGetAttributes), F(cuMemGetAddressRange), F(cuMemcpyAsync),
         F(cuStreamCreate), F(cuStreamDestroy), F(cuStreamGetCtx), F(cuStreamQuery), F(cuStreamSynchronize),
         F(cuStreamBeginCapture), F(cuStreamEndCapture), F(cuGraphDestroy), F(cuStreamGetCaptureInfo),
         F(cuEventCreate), F(cuEventDestroy), F(cuEventQuery), F(cuEventRecord), F(cuStreamWaitEvent),
+        F(cuEventSynchronize),
+        /* CUDA 12.0 has these too. The devices have no memory pools, and run nothing. */
+#define U(f) {#f, unsupported}
+        U(cuDeviceGetName), U(cuMemAllocAsync), U(cuMemFreeAsync), U(cuStreamWaitValue32), U(cuLaunchHostFunc),
+        U(cuModuleLoadData), U(cuModuleGetFunction), U(cuLaunchKernel), U(cuIpcGetMemHandle),
+        U(cuIpcOpenMemHandle), U(cuIpcCloseMemHandle), U(cuIpcGetEventHandle), U(cuIpcOpenEventHandle),
     };
     if (version > 12000) return INVALID_VALUE; /* as the oldest supported driver would */
     const char *missing = getenv("STANDIN_MISSING");
-    *function = missing && !strcmp(missing, name) ? NULL : (void *)unsupported;
-    for (size_t i = 0; *function && i < sizeof table / sizeof *table; i++)
-        if (!strcmp(table[i].name, name)) *function = table[i].function;
+    *function = NULL;
+    for (size_t i = 0; i < sizeof table / sizeof *table; i++)
+        if (!strcmp(table[i].name, name) && !(missing && !strcmp(missing, name))) *function = table[i].function;
     return 0;
 }

@@ -1,0 +1,4 @@
+from contextlib import AbstractContextManager
+from typing import Any
+
+def making_current(stream: Any) -> AbstractContextManager[None]: ...

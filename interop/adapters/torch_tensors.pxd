@@ -1,0 +1,11 @@
+from interop.protocols.dlpack_exchange cimport Table
+from interop.viewing.views cimport View
+
+cdef Table table
+cdef dict DTYPES
+
+cdef View describe_by_table(object tensor)
+cdef View describe_by_attributes(object tensor)
+cdef int refuse_unread(object tensor) except -1
+cdef object checked_storage(object tensor, View view)
+cdef bint shows_its_values(object tensor) except -1

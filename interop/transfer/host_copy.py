@@ -1,0 +1,52 @@
+"""Copies within host memory, which NumPy carries out."""
+
+import math
+from collections.abc import Iterator
+from types import SimpleNamespace
+from typing import Any
+
+import numpy
+
+from interop.memory.description import Description
+from interop.memory.typestr import NATIVE, SWAPPED
+from interop.transfer.gather_plan import Axes, pieces, word_axes
+
+Words = numpy.ndarray[Any, Any]
+
+
+def holds_bools(source: Description) -> bool:
+    return source.dtype.kind == "b"
+
+
+def _words_at(ptr: int, axes: Axes, typestr: str) -> Words:
+    shape, strides = tuple(extent for extent, _ in axes), tuple(stride for _, stride in axes)
+    interface = {"version": 3, "data": (ptr, False), "typestr": typestr, "shape": shape, "strides": strides}
+    return numpy.asarray(SimpleNamespace(__array_interface__=interface))
+
+
+def source_words(source: Description, swap: bool, most_bytes: int) -> Iterator[Words]:
+    """The source's elements in row-major order, as arrays of plain words that `write_words` can copy."""
+    word = source.dtype.swap_unit if swap else math.gcd(source.dtype.itemsize, source.nbytes, 8)
+    word = 1 if holds_bools(source) else word
+    typestr = (SWAPPED if swap else NATIVE) + (f"u{word}" if word <= 8 else f"f{word}")
+    for start, axes in pieces(source.ptr, word_axes(source, word), most_bytes // word):
+        yield _words_at(start, axes, typestr)
+
+
+def write_words(words: Words, destination: int, bools: bool) -> None:
+    """With `bools`, every byte that is not 0 is stored as 1."""
+    typestr = NATIVE + words.dtype.str[1:]
+    target = _words_at(destination, [(words.size, words.itemsize)], typestr).reshape(words.shape)
+    if bools:
+        numpy.not_equal(words, 0, out=target.view(bool))
+    else:
+        target[...] = words
+
+
+def normalize_bools(ptr: int, nbytes: int) -> None:
+    write_words(_words_at(ptr, [(nbytes, 1)], "|u1"), ptr, bools=True)
+
+
+def are_normal_bools(source: Description) -> bool:
+    """Whether every byte of some host memory, which is not empty, is 0 or 1."""
+    return bool(_words_at(source.ptr, word_axes(source, 1), "|u1").max() <= 1)

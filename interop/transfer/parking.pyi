@@ -1,0 +1,3 @@
+PARKED_BYTES_VARIABLE: str
+
+def release_parked(thorough: bool = True) -> int: ...

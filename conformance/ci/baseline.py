@@ -1,4 +1,4 @@
-"""The baseline: findings that a project knows of, which keep its gate green.
+"""The baseline: findings that a project knows of, and which therefore do not fail its CI.
 
 It stores deviations only. An entry excuses the cases that it lists, and nothing worse than its status.
 """

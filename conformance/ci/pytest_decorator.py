@@ -1,4 +1,4 @@
-"""The gate as pytest tests, one for each rule. It is a plain decorator: no plugin is involved."""
+"""The suite as pytest tests, one for each rule. It is a plain decorator: no plugin is involved."""
 
 from __future__ import annotations
 
@@ -14,11 +14,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
-from conformance.ci.run import Audit, options_of
+from conformance.ci.run import CiRun, options_of
 from conformance.ci.settings import Settings, find_settings
 from conformance.ci.toml_file import advice
 from conformance.engine.targets import resolve
-from conformance.reports.run_report import Outcome, Record, explanation, overall_status
+from conformance.reports.run_report import Record, RunReport, explanation, overall_status
 from conformance.reports.text import one_line, printable
 from conformance.results import FINDINGS, ConformanceWarning, UsageError
 
@@ -34,8 +34,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 UPDATE_SWITCH = "INTEROP_UPDATE_BASELINE"
 
 _KEYWORDS = ("protocols", "select", "ignore", "cases", "edition", "strict", "require", "timeout", "baseline")
-_MOST_WARM_GATES = 3
-_warm_gates: list[_Gate] = []
+_MOST_WARM_RUNS = 3
+_warm_runs: list[_SharedRun] = []
 
 
 def parametrize(target: object = None, *, consumer: object = None, **settings: Any) -> Callable[[F], F]:
@@ -53,45 +53,45 @@ def parametrize(target: object = None, *, consumer: object = None, **settings: A
 
     def decorate(test: F) -> F:
         folder = Path(inspect.getfile(inspect.unwrap(test))).parent
-        gate = _Gate(
+        run = _SharedRun(
             find_settings(folder).overridden_by(**settings), _named(target, folder), _named(consumer, folder)
         )
-        rules = options_of(gate.settings).rules()
-        marked: F = pytest.mark.parametrize("check", [Check(rule, gate) for rule in rules], ids=rules)(test)
+        rules = options_of(run.settings).rules()
+        marked: F = pytest.mark.parametrize("check", [RuleTest(rule, run) for rule in rules], ids=rules)(test)
         return marked
 
     return decorate
 
 
 @dataclass(frozen=True)
-class Check:
+class RuleTest:
     """What the test receives. Calling it passes, fails, skips or xfails the test."""
 
     rule: str
-    _gate: _Gate = field(repr=False)
+    _run: _SharedRun = field(repr=False)
 
     def __call__(self) -> None:
         __tracebackhide__ = True
-        outcome = self._gate.judge(self.rule)
-        if outcome.errors:
-            pytest.fail(printable("\n".join(outcome.errors)), pytrace=False)
-        for line in outcome.stale_lines():
-            _warn(f"stale in {outcome.baseline}, since it no longer fails: {line}")
-        for group in outcome.groups(FINDINGS - outcome.red):
+        report = self._run.judge(self.rule)
+        if report.errors:
+            pytest.fail(printable("\n".join(report.errors)), pytrace=False)
+        for line in report.stale_lines():
+            _warn(f"stale in {report.baseline}, since it no longer fails: {line}")
+        for group in report.groups(FINDINGS - report.red):
             _warn(f"{group.title}\n{group.as_text()}")
-        if red := outcome.groups(outcome.red):
+        if red := report.groups(report.red):
             blocks = [f"{group.first.status.upper()} {group.title}\n{group.as_text()}" for group in red]
             blocks.append(f"To accept it as known instead, run pytest once with {UPDATE_SWITCH}=1.")
             pytest.fail(printable("\n\n".join(blocks)), pytrace=False)
-        if outcome.counts()["xfail"]:
-            pytest.xfail(one_line(explanation(outcome.records, "xfail")))
-        if not outcome.records:
+        if report.counts()["xfail"]:
+            pytest.xfail(one_line(explanation(report.records, "xfail")))
+        if not report.records:
             pytest.skip("the rule does not apply to the chosen cases")
-        if (status := overall_status(outcome.records)) in ("skipped", "unsupported"):
-            pytest.skip(one_line(f"{status}: {explanation(outcome.records, status)}"))
+        if (status := overall_status(report.records)) in ("skipped", "unsupported"):
+            pytest.skip(one_line(f"{status}: {explanation(report.records, status)}"))
 
 
-class _Gate:
+class _SharedRun:
     """The workers that the tests of one decorator share.
 
     Nothing starts before the first test: collection stays quick, and a worker can import the test module.
@@ -103,24 +103,24 @@ class _Gate:
         self._home = Path.cwd()  # Paths are relative to it, and a fixture may move away.
         self._updating = os.environ.get(UPDATE_SWITCH) == "1"
 
-    def judge(self, rule: str) -> Outcome:
+    def judge(self, rule: str) -> RunReport:
         with chdir(self._home):
             self._keep_warm()
             if self._errors:
-                return Outcome([], {}, {}, errors=self._errors)
+                return RunReport([], {}, {}, errors=self._errors)
             rerun = shlex.join(["pytest", os.environ.get("PYTEST_CURRENT_TEST", "").removesuffix(" (call)")])
-            records = [replace(each, reproduce=each.reproduce or rerun) for each in self._audit.run([rule])]
+            records = [replace(each, reproduce=each.reproduce or rerun) for each in self._ci_run.run([rule])]
             if self._updating:
-                self._audit.update_baseline(records)
-            return self._audit.outcome(records, environment={})
+                self._ci_run.update_baseline(records)
+            return self._ci_run.report(records, environment={})
 
     def close(self) -> None:
-        if "_audit" in vars(self):
-            self._audit.close()
+        if "_ci_run" in vars(self):
+            self._ci_run.close()
 
     @cached_property
-    def _audit(self) -> Audit:
-        return Audit(self.settings, *self._subjects, updating=self._updating)
+    def _ci_run(self) -> CiRun:
+        return CiRun(self.settings, *self._subjects, updating=self._updating)
 
     @cached_property
     def _errors(self) -> list[str]:
@@ -129,28 +129,28 @@ class _Gate:
         Rules run only until the doubt is settled, which is mostly at the first, and none runs twice.
         """
         try:
-            if missing := self._audit.missing_gpu():
+            if missing := self._ci_run.missing_gpu():
                 return [missing]
             records: list[Record] = []
-            for rule in self._audit.options.rules():
-                records += self._audit.run([rule])
-                if not self._audit.errors(records):
+            for rule in self._ci_run.options.rules():
+                records += self._ci_run.run([rule])
+                if not self._ci_run.errors(records):
                     return []
-            return self._audit.errors(records)
+            return self._ci_run.errors(records)
         except UsageError as error:
             return [str(error)]
 
     def _keep_warm(self) -> None:
-        """A worker may hold a whole framework, so only the gates that were used last keep theirs."""
-        _warm_gates[:] = [*(gate for gate in _warm_gates if gate is not self), self]
-        if len(_warm_gates) > _MOST_WARM_GATES:
-            _warm_gates.pop(0).close()
+        """A worker may hold a whole framework, so only the runs that were used last keep theirs."""
+        _warm_runs[:] = [*(run for run in _warm_runs if run is not self), self]
+        if len(_warm_runs) > _MOST_WARM_RUNS:
+            _warm_runs.pop(0).close()
 
 
 @atexit.register
-def _close_gates() -> None:
-    while _warm_gates:
-        _warm_gates.pop().close()
+def _close_runs() -> None:
+    while _warm_runs:
+        _warm_runs.pop().close()
 
 
 def _named(target: object, folder: Path) -> list[object]:

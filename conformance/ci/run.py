@@ -1,6 +1,6 @@
-"""A run of the suite as a CI gate: the settings choose what runs, and the baseline what is excused.
+"""A run of the suite in CI: the settings choose what runs, and the baseline what is excused.
 
-The command and the pytest decorator are both thin layers over `Audit`, so they cannot disagree.
+The command and the pytest decorator are both thin layers over `CiRun`, so they cannot disagree.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from conformance.engine.session import Options, Session
 from conformance.engine.targets import installed_builtins
 from conformance.isolation.threads import in_parallel
 from conformance.registry import RULES
-from conformance.reports.run_report import Clause, Outcome, Record
+from conformance.reports.run_report import Clause, Record, RunReport
 from conformance.results import FINDINGS, Report, Result, UsageError
 
 Progress = Callable[[str, int, int], object]
@@ -46,7 +46,7 @@ def options_of(settings: Settings) -> Options:
     return options
 
 
-class Audit:
+class CiRun:
     """`targets` and `consumers`, which may be live objects, take the place of those in the settings."""
 
     def __init__(
@@ -132,10 +132,10 @@ class Audit:
             errors += self._unchecked_targets(records)
         return errors
 
-    def outcome(self, records: Sequence[Record], **details: Any) -> Outcome:
-        """Applies the baseline. `details` are further fields of the `Outcome`."""
+    def report(self, records: Sequence[Record], **details: Any) -> RunReport:
+        """Applies the baseline. `details` are further fields of the `RunReport`."""
         rules = (RULES[rule] for rule in {record.rule for record in records})
-        return Outcome(
+        return RunReport(
             records=[self._judged(record) for record in records],
             clauses={rule.id: Clause(rule.level, rule.summary, rule.source, rule.fix) for rule in rules},
             strict=self.settings.strict,

@@ -1,4 +1,4 @@
-"""The settings of a gate: `[tool.interop]` in the user's pyproject.toml, which flags override."""
+"""The settings of a run in CI: `[tool.interop]` in the user's pyproject.toml, which flags override."""
 
 from __future__ import annotations
 
@@ -90,7 +90,7 @@ def _parse(file: TomlFile) -> Settings:
             value = PARSERS[key](written)
         except ValueError as error:
             raise file.mistake((*where, key), f"{key}: {error}") from None
-        # Paths count from the file, so that the gate is the same from every folder of the project.
+        # Paths count from the file, so that a run is the same from every folder of the project.
         if isinstance(value, Path):
             value = folder / value
         elif key in ("targets", "consumers"):

@@ -88,7 +88,7 @@ def _add_check_flags(parser: ArgumentParser) -> None:
     add("--jobs", type=int, metavar="N", help="how many subjects run at once")
 
     add = parser.add_argument_group("what counts").add_argument
-    add("--strict", action=BooleanOptionalAction, help="warnings turn the gate red too")
+    add("--strict", action=BooleanOptionalAction, help="warnings fail the run too")
     add("--require", action="append", metavar="cuda", help="no GPU, or no working stream gate, is an error")
     add("--baseline", type=Path, metavar="FILE", help="known findings; default: interop-baseline.toml")
     add("--update-baseline", action="store_true", help="make the baseline list today's findings")

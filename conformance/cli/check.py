@@ -8,7 +8,7 @@ from argparse import Namespace
 from importlib import import_module
 from pathlib import Path
 
-from conformance.ci.run import Audit
+from conformance.ci.run import CiRun
 from conformance.ci.settings import PARSERS, Settings, find_settings, read_settings
 from conformance.cli.output import check_destinations, progress_bars
 from conformance.reports import github
@@ -16,43 +16,43 @@ from conformance.reports.files import check_writable, write_atomically
 from conformance.reports.html_report import to_html
 from conformance.reports.json_report import to_json
 from conformance.reports.junit import to_junit
-from conformance.reports.run_report import Outcome
+from conformance.reports.run_report import RunReport
 from conformance.reports.terminal import make_console, print_line, print_outcome
 from conformance.reports.text import counted
 
 
 def run(arguments: Namespace) -> int:
     settings = _settings(arguments)
-    with Audit(settings, updating=arguments.update_baseline) as audit:
+    with CiRun(settings, updating=arguments.update_baseline) as ci_run:
         # Whatever can be known to go wrong must do so before the long part.
-        check_destinations(settings.json, settings.junit, settings.html, keep=audit.baseline.path)
-        if arguments.update_baseline and audit.baseline.path:
-            check_writable(audit.baseline.path)
+        check_destinations(settings.json, settings.junit, settings.html, keep=ci_run.baseline.path)
+        if arguments.update_baseline and ci_run.baseline.path:
+            check_writable(ci_run.baseline.path)
             import_module("conformance.ci.baseline_update")
         if settings.explore:
             import_module("conformance.engine.explore")
-        known_before = set(audit.baseline.known)
-        outcome = _audit(audit, update=arguments.update_baseline)
+        known_before = set(ci_run.baseline.known)
+        report = _run_and_report(ci_run, update=arguments.update_baseline)
 
     # Files first: a reader that closes the pipe early must not cost them.
     for path, render in ((settings.json, to_json), (settings.junit, to_junit), (settings.html, to_html)):
         if path:
-            write_atomically(path, render(outcome))
+            write_atomically(path, render(report))
     with github.commands_stopped(sys.stdout):
         console = make_console()
-        print_outcome(console, outcome, verbose=arguments.verbose)
-        if arguments.update_baseline and not outcome.errors:
-            known = set(audit.baseline.known)
+        print_outcome(console, report, verbose=arguments.verbose)
+        if arguments.update_baseline and not report.errors:
+            known = set(ci_run.baseline.known)
             added, removed = len(known - known_before), len(known_before - known)
             print_line(
                 console,
-                f"{outcome.baseline} lists {counted(len(known), 'case')}: {added} new, {removed} gone",
+                f"{report.baseline} lists {counted(len(known), 'case')}: {added} new, {removed} gone",
             )
     if github.on_github_actions():
-        github.publish(outcome)
-    for error in outcome.errors:
+        github.publish(report)
+    for error in report.errors:
         print_line(make_console(stderr=True), f"interop: error: {error}")
-    return outcome.exit_code()
+    return report.exit_code()
 
 
 def _settings(arguments: Namespace) -> Settings:
@@ -64,16 +64,16 @@ def _settings(arguments: Namespace) -> Settings:
     return settings.overridden_by(**{**flags, "targets": arguments.targets or None})
 
 
-def _audit(audit: Audit, *, update: bool) -> Outcome:
-    if missing := audit.missing_gpu():
-        return audit.outcome([], environment=audit.environment(), errors=[missing])
-    count, seed = audit.settings.explore, None
+def _run_and_report(ci_run: CiRun, *, update: bool) -> RunReport:
+    if missing := ci_run.missing_gpu():
+        return ci_run.report([], environment=ci_run.environment(), errors=[missing])
+    count, seed = ci_run.settings.explore, None
     with progress_bars() as progress:
-        records = audit.run(progress=progress)
+        records = ci_run.run(progress=progress)
         if count:
-            seed = secrets.randbelow(10**6) if audit.settings.seed is None else audit.settings.seed
-            records += audit.explore(records, count, seed, progress)
-    errors = audit.errors(records)
+            seed = secrets.randbelow(10**6) if ci_run.settings.seed is None else ci_run.settings.seed
+            records += ci_run.explore(records, count, seed, progress)
+    errors = ci_run.errors(records)
     if update and not errors:
-        audit.update_baseline(records)
-    return audit.outcome(records, environment=audit.environment(), errors=errors, seed=seed)
+        ci_run.update_baseline(records)
+    return ci_run.report(records, environment=ci_run.environment(), errors=errors, seed=seed)

@@ -7,7 +7,7 @@ from argparse import Namespace
 from conformance.ci.settings import Settings
 from conformance.cli.output import check_destinations, progress_bars
 from conformance.matrix.html import to_html
-from conformance.matrix.run import survey
+from conformance.matrix.run import run_matrix
 from conformance.matrix.terminal import print_matrix
 from conformance.reports.files import write_atomically
 from conformance.reports.terminal import make_console
@@ -17,7 +17,9 @@ def run(arguments: Namespace) -> int:
     settings = Settings().overridden_by(timeout=arguments.timeout, jobs=arguments.jobs)
     check_destinations(arguments.json, arguments.html)
     with progress_bars() as progress:
-        matrix = survey(arguments.frameworks, timeout=settings.timeout, jobs=settings.jobs, progress=progress)
+        matrix = run_matrix(
+            arguments.frameworks, timeout=settings.timeout, jobs=settings.jobs, progress=progress
+        )
     if arguments.json:
         write_atomically(arguments.json, matrix.to_json())
     if arguments.html:

@@ -16,7 +16,7 @@ from conformance.reports.github import commands_stopped
 from conformance.reports.html_report import to_html
 from conformance.reports.json_report import SCHEMA, from_json
 from conformance.reports.junit import to_junit
-from conformance.reports.run_report import Outcome
+from conformance.reports.run_report import RunReport
 from conformance.reports.terminal import make_console, print_line, print_outcome
 from conformance.results import UsageError
 
@@ -43,7 +43,7 @@ def run(arguments: Namespace) -> int:
     return stored.exit_code()
 
 
-def read_stored(path: Path) -> Outcome | Matrix:
+def read_stored(path: Path) -> RunReport | Matrix:
     try:
         document = json.loads(path.read_bytes())
         if document["schema"] != SCHEMA:

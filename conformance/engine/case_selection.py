@@ -6,16 +6,16 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from conformance.cases import STANDARD, Case
-from conformance.engine.in_worker import STREAM_CASE, Outline, Site
+from conformance.engine.in_worker import STREAM_CASE, CaseId, SubjectInfo
 from conformance.registry import RULES
-from conformance.rules import CHECKS, Check, Scope
+from conformance.rules import CHECKS, Check, RunsOn
 from conformance.rules.harness.attempt import ARRAY_IMPORT_RULES, MEMORY_GROUPS
 from conformance.subject import CUDA_STREAM
 
 
-def case_name(check: Check, site: Site) -> str:
+def case_name(check: Check, case_id: CaseId) -> str:
     """Such as "reversed", "cuda/reversed" or "consumer/cuda/reversed"."""
-    return "/".join(filter(None, ("consumer" * (check.role == "consumer"), site.group, site.label)))
+    return "/".join(filter(None, ("consumer" * (check.role == "consumer"), case_id.group, case_id.label)))
 
 
 class Plan:
@@ -26,68 +26,71 @@ class Plan:
 
     def __init__(
         self,
-        outline: Outline,
+        info: SubjectInfo,
         *,
         edition: int,
         only: Sequence[str] = (),
         extra: Iterable[Case] = (),
         standard: bool = True,
     ) -> None:
-        self._outline = outline
+        self._info = info
         self._only = frozenset(only)
         self._standard = [case for case in STANDARD.values() if standard and case.since <= edition]
         extras = {case.name: case for case in (*extra, *_spelled_out(only))}
         self._extra = [case for case in extras.values() if not (standard and case.name in STANDARD)]
-        self._groups: dict[Check, list[list[Site]]] = {}
-        self._peers: dict[Check, dict[Site, list[Site]]] = {}
+        self._groups: dict[Check, list[list[CaseId]]] = {}
+        self._peers: dict[Check, dict[CaseId, list[CaseId]]] = {}
 
-    def groups(self, check: Check) -> list[list[Site]]:
+    def groups(self, check: Check) -> list[list[CaseId]]:
         if check not in self._groups:
             groups = (
                 self._producer_groups(check) if check.role == "producer" else self._consumer_groups(check)
             )
             if self._only:
                 groups = [
-                    [site for site in group if case_name(check, site) in self._only] for group in groups
+                    [case_id for case_id in group if case_name(check, case_id) in self._only]
+                    for group in groups
                 ]
             self._groups[check] = [group for group in groups if group]
         return self._groups[check]
 
-    def peers(self, check: Check, site: Site) -> list[Site]:
-        """The group that holds `site`."""
+    def peers(self, check: Check, case_id: CaseId) -> list[CaseId]:
+        """The group that holds `case_id`."""
         if check not in self._peers:
             self._peers[check] = {member: group for group in self.groups(check) for member in group}
-        return self._peers[check].get(site, [site])
+        return self._peers[check].get(case_id, [case_id])
 
     def case_names(self) -> set[str]:
-        return {case_name(c, site) for c in CHECKS.values() for group in self.groups(c) for site in group}
+        return {
+            case_name(c, case_id) for c in CHECKS.values() for group in self.groups(c) for case_id in group
+        }
 
-    def _producer_groups(self, check: Check) -> list[list[Site]]:
-        outline = self._outline
-        cases = self._standard + (self._extra if check.scope is Scope.EVERY else [])
-        shadowed = set(outline.specials)
+    def _producer_groups(self, check: Check) -> list[list[CaseId]]:
+        info = self._info
+        cases = self._standard + (self._extra if check.runs_on is RunsOn.EVERY_CASE else [])
+        shadowed = set(info.own_cases)
         groups = [
-            [Site(maker, case.name, case) for case in cases if maker or case.name not in shadowed]
-            for maker in outline.makers
+            [CaseId(maker, case.name, case) for case in cases if maker or case.name not in shadowed]
+            for maker in info.makers
         ]
         about_streams = RULES[check.rule].protocol == CUDA_STREAM
-        specials = [name for name in outline.specials if self._standard]
-        if not about_streams and len(outline.specials) > 1:
-            specials = [name for name in specials if name != STREAM_CASE]
+        own_cases = [name for name in info.own_cases if self._standard]
+        if not about_streams and len(info.own_cases) > 1:
+            own_cases = [name for name in own_cases if name != STREAM_CASE]
         if about_streams:
             groups = [group[:1] for group in groups]
-        elif outline.makers and check.scope is Scope.FIRST and not self._only:
-            specials = []
-        return groups + [[Site("", name)] for name in specials]
+        elif info.makers and check.runs_on is RunsOn.FIRST_CASE and not self._only:
+            own_cases = []
+        return groups + [[CaseId("", name)] for name in own_cases]
 
-    def _consumer_groups(self, check: Check) -> list[list[Site]]:
+    def _consumer_groups(self, check: Check) -> list[list[CaseId]]:
         protocol = RULES[check.rule].protocol
-        if protocol not in self._outline.consumes:
+        if protocol not in self._info.consumes:
             return []
         scenarios = check.scenarios if self._standard else ()
         extra = [c for c in self._extra if check.rule in ARRAY_IMPORT_RULES and c.name not in scenarios]
         return [
-            [Site(group, name) for name in scenarios] + [Site(group, case.name, case) for case in extra]
+            [CaseId(group, name) for name in scenarios] + [CaseId(group, case.name, case) for case in extra]
             for group in MEMORY_GROUPS[protocol]
         ]
 

@@ -21,7 +21,7 @@ from conformance.probes.memory import LEGACY_STREAM
 from conformance.registry import RULES
 from conformance.results import Status
 from conformance.rules import CHECKS
-from conformance.rules.harness.attempt import Trial
+from conformance.rules.harness.attempt import Attempt
 from conformance.rules.harness.declare import Role
 from conformance.rules.harness.sample import Sample
 from conformance.subject import Subject
@@ -36,17 +36,17 @@ _loaded: list[Loaded] = []
 
 
 @dataclass(frozen=True)
-class Outline:
+class SubjectInfo:
     """What the parent needs to know of a subject in order to plan its run."""
 
     name: str
     makers: tuple[str, ...]
-    specials: tuple[str, ...]
+    own_cases: tuple[str, ...]
     consumes: tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class Site:
+class CaseId:
     """Where a check runs. For a producer, `group` names a maker and `case` is None for a special."""
 
     group: str
@@ -63,27 +63,31 @@ def load(target: Target, preload: bool = True) -> None:
     gc.freeze()
 
 
-def outline() -> Outline:
+def subject_info() -> SubjectInfo:
     subject = _loaded[0].subject
-    return Outline(subject.name, tuple(_makers(subject)), tuple(_specials(subject)), tuple(subject.consumers))
+    return SubjectInfo(
+        subject.name, tuple(_makers(subject)), tuple(_own_cases(subject)), tuple(subject.consumers)
+    )
 
 
-def make_once(site: Site) -> Verdict:
+def make_once(case_id: CaseId) -> Verdict:
     """Shows whether the subject can make a case at all, before any protocol is involved."""
 
     def build() -> None:
-        _sample(site).build()
+        _sample(case_id).build()
 
-    return _attempt(build, "fail")
+    return _verdict_of(build, "fail")
 
 
-def run_check(rule_id: str, role: Role, site: Site) -> Verdict:
+def run_check(rule_id: str, role: Role, case_id: CaseId) -> Verdict:
     rule, check = RULES[rule_id], CHECKS[rule_id, role]
 
     def run_once() -> str | None:
         if role == "producer":
-            return check.run(_sample(site))
-        return check.run(Trial(_loaded[0].subject, rule.protocol, site.group, site.label, site.case))
+            return check.run(_sample(case_id))
+        return check.run(
+            Attempt(_loaded[0].subject, rule.protocol, case_id.group, case_id.label, case_id.case)
+        )
 
     def run() -> str | None:
         # Two streams may share a hardware queue, and so be ordered by chance. New ones will not.
@@ -93,7 +97,7 @@ def run_check(rule_id: str, role: Role, site: Site) -> Verdict:
         return run_once()
 
     controls = gate.controls_raced()
-    verdict = _attempt(run, "fail" if rule.level == "MUST" and not check.lenient else "warn")
+    verdict = _verdict_of(run, "fail" if rule.level == "MUST" and not check.lenient else "warn")
     ruined = verdict.ruined or (verdict.status != "pass" and verdict.applies and _is_cuda_ruined())
     return replace(verdict, gated=gate.controls_raced() > controls, ruined=ruined)
 
@@ -139,17 +143,17 @@ def _makers(subject: Subject) -> dict[str, Callable[..., Any]]:
     return ({"": subject.make} if subject.make else {}) | dict(subject.variants)
 
 
-def _specials(subject: Subject) -> dict[str, Callable[[], Any]]:
+def _own_cases(subject: Subject) -> dict[str, Callable[[], Any]]:
     return dict(subject.cases) | ({STREAM_CASE: subject.make_stream} if subject.make_stream else {})
 
 
-def _sample(site: Site) -> Sample:
+def _sample(case_id: CaseId) -> Sample:
     subject, is_fixed = _loaded[0].subject, _loaded[0].is_fixed
-    factory = _makers(subject)[site.group] if site.case else _specials(subject)[site.label]
-    return Sample(subject, factory, site.case, is_fixed)
+    factory = _makers(subject)[case_id.group] if case_id.case else _own_cases(subject)[case_id.label]
+    return Sample(subject, factory, case_id.case, is_fixed)
 
 
-def _attempt(action: Callable[[], str | None], broken: Status) -> Verdict:
+def _verdict_of(action: Callable[[], str | None], broken: Status) -> Verdict:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:

@@ -10,12 +10,12 @@ from itertools import takewhile
 
 from conformance.engine import in_worker
 from conformance.engine.case_selection import Plan, case_name
-from conformance.engine.in_worker import Outline, Site
+from conformance.engine.in_worker import CaseId, SubjectInfo
 from conformance.isolation.worker import Crashed, TimedOut, Worker
 from conformance.probes import native
 from conformance.registry import RULES
 from conformance.results import FAILURES, FINDINGS, NO_CASE, Result, Status
-from conformance.rules import CHECKS, Check, Scope
+from conformance.rules import CHECKS, Check, RunsOn
 from conformance.rules.harness.attempt import PLAIN, PLAIN_RULES
 from conformance.verdicts import Verdict, without_addresses
 
@@ -27,53 +27,57 @@ _EXIT_TIMEOUT = 10.0
 _STACK_DUMP = re.compile(r"\n(?:Python runtime state|Current thread|Exception raised from|\*\*\* )")
 
 
-class Schedule:
+class Scheduler:
     """Remembers every verdict, so rules can be asked for one at a time and in any order."""
 
-    def __init__(self, worker: Worker, outline: Outline, timeout: float) -> None:
+    def __init__(self, worker: Worker, info: SubjectInfo, timeout: float) -> None:
         self.worker = worker
-        self.outline = outline
+        self.info = info
         self.timeout = timeout
         self.gates_worked = 0
-        self._is_tainted = False
-        self._verdicts: dict[tuple[Check, Site], Verdict] = {}
-        self._representatives: dict[tuple[Check, Site], Site | None] = {}
-        self._made: dict[Site, Verdict] = {}
+        self._may_be_corrupt = False
+        self._verdicts: dict[tuple[Check, CaseId], Verdict] = {}
+        self._representatives: dict[tuple[Check, CaseId], CaseId | None] = {}
+        self._made: dict[CaseId, Verdict] = {}
         self._deaths: Counter[tuple[str, str]] = Counter()
         self._timeouts: Counter[Check] = Counter()
 
     def results(self, check: Check, plan: Plan) -> Iterator[tuple[str, Verdict]]:
         for group in plan.groups(check):
-            for site, verdict in self._run_group(check, group, plan):
-                yield case_name(check, site), verdict
+            for case_id, verdict in self._run_group(check, group, plan):
+                yield case_name(check, case_id), verdict
 
-    def _run_group(self, check: Check, group: Sequence[Site], plan: Plan) -> Iterator[tuple[Site, Verdict]]:
-        if check.scope is Scope.EVERY:
-            yield from ((site, self._verdict(check, site, plan)) for site in group)
+    def _run_group(
+        self, check: Check, group: Sequence[CaseId], plan: Plan
+    ) -> Iterator[tuple[CaseId, Verdict]]:
+        if check.runs_on is RunsOn.EVERY_CASE:
+            yield from ((case_id, self._verdict(check, case_id, plan)) for case_id in group)
             return
         obstacles = []
-        for site in group:
-            if not (obstacle := self._obstacle(check, site, plan)):
-                yield site, self._verdict(check, site, plan)
+        for case_id in group:
+            if not (obstacle := self._obstacle(check, case_id, plan)):
+                yield case_id, self._verdict(check, case_id, plan)
                 return
-            obstacles.append((site, obstacle))
+            obstacles.append((case_id, obstacle))
         # What stopped the most cases is the reason that the check did not run.
         votes = Counter(obstacle.message for _, obstacle in obstacles)
         yield max(obstacles, key=lambda pair: votes[pair[1].message])
 
-    def _verdict(self, check: Check, site: Site, plan: Plan) -> Verdict:
-        if (check, site) not in self._verdicts:
-            self._verdicts[check, site] = self._obstacle(check, site, plan) or self._decide(check, site, plan)
-        return self._verdicts[check, site]
+    def _verdict(self, check: Check, case_id: CaseId, plan: Plan) -> Verdict:
+        if (check, case_id) not in self._verdicts:
+            self._verdicts[check, case_id] = self._obstacle(check, case_id, plan) or self._decide(
+                check, case_id, plan
+            )
+        return self._verdicts[check, case_id]
 
-    def _obstacle(self, check: Check, site: Site, plan: Plan) -> Verdict | None:
+    def _obstacle(self, check: Check, case_id: CaseId, plan: Plan) -> Verdict | None:
         """The verdict of a check that cannot run because of an earlier one."""
-        opens_role = check.rule in PLAIN_RULES and site.label != PLAIN
-        needs = (check.rule,) if opens_role else check.needs
+        follows_plain = check.rule in PLAIN_RULES and case_id.label != PLAIN
+        needs = (check.rule,) if follows_plain else check.needs
         for rule in (*needs, *check.after):
             earlier = CHECKS[rule, check.role]
             verdicts = [
-                self._verdict(earlier, other, plan) for other in self._counterparts(earlier, site, plan)
+                self._verdict(earlier, other, plan) for other in self._counterparts(earlier, case_id, plan)
             ]
             for verdict in verdicts:
                 if verdict.blocks and verdict.status == "skipped":
@@ -84,42 +88,42 @@ class Schedule:
                 return Verdict(verdicts[0].status, verdicts[0].message, applies=False)
         return None
 
-    def _counterparts(self, earlier: Check, site: Site, plan: Plan) -> list[Site]:
-        """The cases of a prerequisite that speak for `site`."""
+    def _counterparts(self, earlier: Check, case_id: CaseId, plan: Plan) -> list[CaseId]:
+        """The cases of a prerequisite that speak for `case_id`."""
         if earlier.role == "consumer":
             scenarios = (PLAIN,) if earlier.rule in PLAIN_RULES else earlier.scenarios
-            return [Site(site.group, scenario) for scenario in scenarios]
-        if earlier.scope is Scope.FIRST and site.case:
-            peers = plan.peers(earlier, site)
+            return [CaseId(case_id.group, scenario) for scenario in scenarios]
+        if earlier.runs_on is RunsOn.FIRST_CASE and case_id.case:
+            peers = plan.peers(earlier, case_id)
             if (earlier, peers[0]) not in self._representatives:
                 viable = (peer for peer in peers if not self._obstacle(earlier, peer, plan))
                 self._representatives[earlier, peers[0]] = next(viable, None)
-            return [self._representatives[earlier, peers[0]] or site]
-        return [site]
+            return [self._representatives[earlier, peers[0]] or case_id]
+        return [case_id]
 
-    def _decide(self, check: Check, site: Site, plan: Plan) -> Verdict:
+    def _decide(self, check: Check, case_id: CaseId, plan: Plan) -> Verdict:
         leaders = []
         if check.role == "producer":
-            if check.scope is Scope.EVERY:
-                leaders = list(takewhile(site.__ne__, plan.peers(check, site)[:2]))
-            if unmade := self._make(site, leaders):
+            if check.runs_on is RunsOn.EVERY_CASE:
+                leaders = list(takewhile(case_id.__ne__, plan.peers(check, case_id)[:2]))
+            if unmade := self._make(case_id, leaders):
                 return replace(unmade, applies=False) if check.needs or check.after else unmade
         leads = [self._verdict(check, leader, plan) for leader in leaders]
         if len(leads) == 2 and leads[0].status in _DEATHS and leads[1].blocks:
             return _not_run(f"not tried: {check.rule} gave {leads[0].status} for the two plainest cases")
-        if self._deaths[_victim(check, site)] >= _DEATHS_PER_CASE:
+        if self._deaths[_protocol_and_case(check, case_id)] >= _DEATHS_PER_CASE:
             return _not_run("not tried: this case has crashed or hung twice")
         if self._timeouts[check] >= _TIMEOUTS_PER_CHECK:
             return _not_run(f"not tried: {check.rule} has hung {_TIMEOUTS_PER_CHECK} times")
-        verdict = self._execute(check, site)
+        verdict = self._execute(check, case_id)
         if leads and verdict.status in _DEATHS and verdict.message == leads[0].message:
             return _not_run(f"{check.rule} gave the same {verdict.status} for {case_name(check, leaders[0])}")
         return verdict
 
-    def _make(self, site: Site, leaders: Sequence[Site]) -> Verdict | None:
+    def _make(self, case_id: CaseId, leaders: Sequence[CaseId]) -> Verdict | None:
         """Why a producer's case cannot be made, if it cannot. A crash in `make` is reported once."""
-        if site in self._made:
-            verdict = self._made[site]
+        if case_id in self._made:
+            verdict = self._made[case_id]
             if verdict.status in _DEATHS:
                 return _not_run(f"not tried: making this case gave {verdict.status}")
             return None if verdict.status == "pass" else verdict
@@ -128,25 +132,25 @@ class Schedule:
             return _not_run("not tried: making the two plainest cases crashed or hung")
         if sum(verdict.status == "timeout" for verdict in self._made.values()) >= _TIMEOUTS_PER_CHECK:
             return _not_run(f"not tried: making a case has hung {_TIMEOUTS_PER_CHECK} times")
-        verdict = self._call(in_worker.make_once, site)
+        verdict = self._call(in_worker.make_once, case_id)
         if verdict.status in _DEATHS:
             verdict = replace(verdict, message=f"{verdict.message} while making the case")
         elif verdict.status == "skipped" and leads[:1] == ["skipped"]:
             verdict = replace(verdict, applies=False)  # a whole group lacks a GPU; once is enough to say so
-        self._made[site] = verdict
+        self._made[case_id] = verdict
         return None if verdict.status == "pass" else verdict
 
-    def _execute(self, check: Check, site: Site) -> Verdict:
-        verdict = self._call(in_worker.run_check, check.rule, check.role, site)
+    def _execute(self, check: Check, case_id: CaseId) -> Verdict:
+        verdict = self._call(in_worker.run_check, check.rule, check.role, case_id)
         self.gates_worked += verdict.gated
         if check.at_exit and verdict.status == "pass":
             verdict = self._shut_down()
-        elif check.taints and verdict.status in ("fail", "warn"):
-            self._is_tainted = True
+        elif check.may_corrupt and verdict.status in ("fail", "warn"):
+            self._may_be_corrupt = True
         self._timeouts[check] += verdict.status == "timeout"
         if verdict.status in _DEATHS and check.lenient:
             return replace(verdict, status="warn", blocks=True)
-        self._deaths[_victim(check, site)] += verdict.status in _DEATHS
+        self._deaths[_protocol_and_case(check, case_id)] += verdict.status in _DEATHS
         return verdict
 
     def _call(self, function: Callable[..., Verdict], *arguments: object) -> Verdict:
@@ -154,16 +158,16 @@ class Schedule:
         try:
             verdict = self.worker.call(function, *arguments, timeout=self.timeout)
         except (Crashed, TimedOut) as death:
-            verdict = _obituary(death)
-        is_suspect = self._is_tainted and (verdict.status in FAILURES or verdict.ruined)
+            verdict = _crash_or_timeout(death)
+        is_suspect = self._may_be_corrupt and (verdict.status in FAILURES or verdict.ruined)
         if is_suspect or verdict.ruined:
             self.worker.restart()
-            self._is_tainted = False
+            self._may_be_corrupt = False
         return self._call(function, *arguments) if is_suspect else verdict
 
     def _shut_down(self) -> Verdict:
         ending: Crashed | TimedOut
-        self._is_tainted = False
+        self._may_be_corrupt = False
         try:
             ending = self.worker.shut_down(min(self.timeout, _EXIT_TIMEOUT))
         except TimedOut as hang:
@@ -172,7 +176,7 @@ class Schedule:
         if not began:
             return Verdict("skipped", "the process did not reach the end of its shutdown")
         ending.stderr = rest
-        return Verdict("pass") if native.EXIT_CALL_RETURNED in rest else _obituary(ending)
+        return Verdict("pass") if native.EXIT_CALL_RETURNED in rest else _crash_or_timeout(ending)
 
 
 def summarize(
@@ -188,17 +192,17 @@ def summarize(
     return [Result(subject, rule, case, v.status, v.message, v.expected, v.observed) for case, v in kept]
 
 
-def _victim(check: Check, site: Site) -> tuple[str, str]:
-    return RULES[check.rule].protocol, case_name(check, site)
+def _protocol_and_case(check: Check, case_id: CaseId) -> tuple[str, str]:
+    return RULES[check.rule].protocol, case_name(check, case_id)
 
 
 def _not_run(reason: str) -> Verdict:
     return Verdict("skipped", reason, blocks=True)
 
 
-def _obituary(death: Crashed | TimedOut) -> Verdict:
-    last_words = _STACK_DUMP.split(death.stderr)[0]
-    lines = [line.strip()[:300] for line in last_words.splitlines() if line.strip()][-3:]
+def _crash_or_timeout(death: Crashed | TimedOut) -> Verdict:
+    before_dump = _STACK_DUMP.split(death.stderr)[0]
+    lines = [line.strip()[:300] for line in before_dump.splitlines() if line.strip()][-3:]
     observed = without_addresses("\n".join(lines)) or str(death)
     status: Status = "crash" if isinstance(death, Crashed) else "timeout"
     return Verdict(status, str(death), "a result or an exception", observed)

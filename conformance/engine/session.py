@@ -14,7 +14,7 @@ from typing import Any, Self, TypeVar
 from conformance.cases import Case
 from conformance.engine import in_worker
 from conformance.engine.case_selection import Plan
-from conformance.engine.scheduler import Schedule, summarize
+from conformance.engine.scheduler import Scheduler, summarize
 from conformance.engine.targets import Target, installed_builtins, resolve, suggest
 from conformance.isolation import importing
 from conformance.isolation.worker import DEFAULT_TIMEOUT, START_TIMEOUT, Crashed, TimedOut, Worker
@@ -120,7 +120,7 @@ class Session:
     @property
     def names(self) -> list[str]:
         """The name of each subject. A `Subject` knows its own, so this loads the user's code."""
-        return self._each(lambda run: run.schedule.outline.name)
+        return self._each(lambda run: run.scheduler.info.name)
 
     @property
     def name(self) -> str:
@@ -160,7 +160,7 @@ class Session:
     def environment(self) -> dict[str, Any]:
         parts = self._each(lambda run: run.environment)
         versions = {name: version for part in parts for name, version in part["versions"].items()}
-        gates_worked = sum(run.schedule.gates_worked for run in self._runs)
+        gates_worked = sum(run.scheduler.gates_worked for run in self._runs)
         return {
             **parts[0],
             "versions": versions,
@@ -194,18 +194,18 @@ class _SubjectRun:
         self.target = target
         self.options = options
         self.worker = Worker(partial(in_worker.load, target, not options.cases), WORKER_ENVIRONMENT)
-        self._schedule: Schedule | None = None
+        self._scheduler: Scheduler | None = None
 
     @cached_property
     def _default_plan(self) -> Plan:
         return self.plan()
 
     @property
-    def schedule(self) -> Schedule:
+    def scheduler(self) -> Scheduler:
         # Not a cached_property, which before Python 3.12 would let only one subject load at a time.
-        if self._schedule is None:
-            self._schedule = Schedule(self.worker, self._ask(in_worker.outline), self.options.timeout)
-        return self._schedule
+        if self._scheduler is None:
+            self._scheduler = Scheduler(self.worker, self._ask(in_worker.subject_info), self.options.timeout)
+        return self._scheduler
 
     @property
     def environment(self) -> dict[str, Any]:
@@ -218,20 +218,20 @@ class _SubjectRun:
             "only": options.cases,
             "extra": options.extra_cases,
         }
-        return Plan(self.schedule.outline, **(settings | overrides))
+        return Plan(self.scheduler.info, **(settings | overrides))
 
     def results(
         self, rules: Sequence[str], extra: Sequence[Case] | None, advance: Callable[[], None]
     ) -> list[Result]:
-        schedule = self.schedule
+        scheduler = self.scheduler
         plan = self._default_plan if extra is None else self.plan(only=(), extra=extra, standard=False)
         explain = extra is None and not self.options.cases
         roles = ("consumer",) if self.target.as_consumer else ("producer", "consumer")
         results = []
         for rule in rules:
             checks = [check for (name, role), check in CHECKS.items() if name == rule and role in roles]
-            verdicts = [pair for check in checks for pair in schedule.results(check, plan)]
-            results += summarize(schedule.outline.name, rule, verdicts, explain=explain and bool(checks))
+            verdicts = [pair for check in checks for pair in scheduler.results(check, plan)]
+            results += summarize(scheduler.info.name, rule, verdicts, explain=explain and bool(checks))
             advance()
         return results
 

@@ -101,7 +101,7 @@ class Worker:
         request = pickle.dumps((function, args))
         with self._busy:
             try:
-                returned, outcome = self._ready().exchange(request, timeout)
+                returned, answer = self._ready().exchange(request, timeout)
             except (Crashed, TimedOut):
                 self.restart()
                 raise
@@ -109,8 +109,8 @@ class Worker:
                 self.close()
                 raise
         if not returned:
-            raise outcome
-        value: T = outcome
+            raise answer
+        value: T = answer
         return value
 
     def restart(self) -> None:
@@ -184,10 +184,10 @@ class _Interpreter:
 
     def prepare(self, function: Callable[[], object] | None) -> None:
         for step in filter(None, (function, child.can_fork)):
-            returned, outcome = self.exchange(pickle.dumps((step, ())), START_TIMEOUT)
+            returned, answer = self.exchange(pickle.dumps((step, ())), START_TIMEOUT)
             if not returned:
-                raise outcome
-        self._forks = outcome
+                raise answer
+        self._forks = answer
 
     def ensure_copy(self) -> None:
         if self._forks and self._copy is None:

@@ -22,14 +22,14 @@ def pending_write(ptr: int, values: Array, stream: object) -> Iterator[None]:
     handle, content = interop.as_stream(stream).handle, values.tobytes()
     driver.synchronize(handle)
     with (
-        gate.controlled(handle) as bystander,
+        gate.controlled(handle) as other_stream,
         gate.scratch(content) as new,
         gate.scratch(content) as seen,
         gate.Gate(handle) as held,
     ):
         driver.copy(ptr, new, len(content), handle)
-        driver.copy(seen, ptr, len(content), bystander)
-        driver.synchronize(bystander)
+        driver.copy(seen, ptr, len(content), other_stream)
+        driver.synchronize(other_stream)
         if not held.is_shut or ctypes.string_at(seen, len(content)) == content:
             raise gate.Inconclusive("the control did not race")
         yield

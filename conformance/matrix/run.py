@@ -27,7 +27,7 @@ R = TypeVar("R")
 _MOST_WORKERS = 8  # Each may hold every framework, and a CUDA context.
 
 
-def survey(
+def run_matrix(
     names: Sequence[str] = (),
     *,
     timeout: float | None = None,

@@ -1,1 +1,1 @@
-"""The forms that the outcome of a run takes: terminal, JSON, JUnit XML, GitHub Actions and HTML."""
+"""The forms that the report of a run takes: terminal, JSON, JUnit XML, GitHub Actions and HTML."""

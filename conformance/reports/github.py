@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
-from conformance.reports.run_report import Outcome
+from conformance.reports.run_report import RunReport
 from conformance.reports.text import one_line, printable
 from conformance.results import STATUSES, UsageError
 
@@ -34,39 +34,39 @@ def commands_stopped(stream: TextIO) -> Iterator[None]:
         print(f"::{token}::", file=stream, flush=True)
 
 
-def publish(outcome: Outcome) -> None:
-    for line in annotation_lines(outcome):
+def publish(report: RunReport) -> None:
+    for line in annotation_lines(report):
         print(line)
     if path := os.environ.get("GITHUB_STEP_SUMMARY"):
         try:
             with open(path, "a", encoding="utf-8") as summary:
-                summary.write(job_summary(outcome))
+                summary.write(job_summary(report))
         except OSError as error:
             raise UsageError(f"cannot write the job summary {path}: {error.strerror}") from error
 
 
-def annotation_lines(outcome: Outcome) -> list[str]:
+def annotation_lines(report: RunReport) -> list[str]:
     """One for each group of findings, since GitHub shows only the first few of a step."""
-    lines = [_command("error", "interop check", error) for error in outcome.errors]
-    for group in outcome.groups():
-        level = "error" if group.first.status in outcome.red else "warning"
+    lines = [_command("error", "interop check", error) for error in report.errors]
+    for group in report.groups():
+        level = "error" if group.first.status in report.red else "warning"
         lines.append(_command(level, f"{group.first.status} {group.title}", group.as_text()))
-    lines += [_command("notice", "Stale baseline entry", line) for line in outcome.stale_lines()]
+    lines += [_command("notice", "Stale baseline entry", line) for line in report.stale_lines()]
     return lines
 
 
-def job_summary(outcome: Outcome) -> str:
+def job_summary(report: RunReport) -> str:
     rows = [["subject", "rules passed", *STATUSES], ["---", *["--:"] * (len(STATUSES) + 1)]]
-    for subject in outcome.subjects:
-        counts = outcome.counts(subject)
-        numbers = [outcome.rules_passed(subject), *(counts[status] for status in STATUSES)]
+    for subject in report.subjects:
+        counts = report.counts(subject)
+        numbers = [report.rules_passed(subject), *(counts[status] for status in STATUSES)]
         rows.append([_inline(subject), *map(str, numbers)])
-    blocks = [f"## interop check\n\n**{outcome.headline()}**", *map(_fenced, outcome.errors)]
+    blocks = [f"## interop check\n\n**{report.headline()}**", *map(_fenced, report.errors)]
     blocks.append("\n".join(f"| {' | '.join(row)} |" for row in rows))
-    if outcome.stale:
-        blocks.append("### Stale baseline entries\n\n" + _fenced("\n".join(outcome.stale_lines())))
+    if report.stale:
+        blocks.append("### Stale baseline entries\n\n" + _fenced("\n".join(report.stale_lines())))
     room = _SUMMARY_BYTES - sum(len(block.encode()) for block in blocks)
-    for group in outcome.groups():
+    for group in report.groups():
         block = f"### {group.first.status} {_inline(group.title)}\n\n{_fenced(group.as_text())}"
         room -= len(block.encode())
         if room < 0:

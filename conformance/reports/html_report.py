@@ -6,7 +6,7 @@ from collections import Counter
 from xml.etree.ElementTree import Element
 
 from conformance.reports.page import asset, definitions, environment_section, page, tag
-from conformance.reports.run_report import Group, Outcome, Record, explanation, overall_status
+from conformance.reports.run_report import Group, Record, RunReport, explanation, overall_status
 from conformance.results import STATUSES, Status
 
 # A symbol and a tone for each status; the word is always there too.
@@ -22,29 +22,29 @@ _LOOKS: dict[Status, tuple[str, str]] = {
 }
 
 
-def to_html(outcome: Outcome) -> str:
-    verdict = tag("p", outcome.headline(), class_=f"verdict {'bad' if outcome.exit_code() else 'good'}")
+def to_html(report: RunReport) -> str:
+    verdict = tag("p", report.headline(), class_=f"verdict {'bad' if report.exit_code() else 'good'}")
     header = tag("header", tag("h1", "Protocol conformance"), verdict)
-    header.extend(tag("pre", error, role="alert") for error in outcome.errors)
-    if outcome.seed is not None:
-        header.append(tag("p", f"Explored with --seed {outcome.seed}"))
+    header.extend(tag("pre", error, role="alert") for error in report.errors)
+    if report.seed is not None:
+        header.append(tag("p", f"Explored with --seed {report.seed}"))
     search = tag("input", type="search", id="filter", placeholder="rule, subject, case or any other text")
-    main = tag("main", _summary(outcome), tag("label", "Filter ", search, class_="filter"))
-    if findings := outcome.groups():
+    main = tag("main", _summary(report), tag("label", "Filter ", search, class_="filter"))
+    if findings := report.groups():
         main.append(tag("h2", "Findings"))
-        main.extend(_finding(group, opened=group.first.status in outcome.red) for group in findings)
-    if known := outcome.groups({"xfail"}):
-        main.append(tag("h2", f"Known findings, from {outcome.baseline}"))
+        main.extend(_finding(group, opened=group.first.status in report.red) for group in findings)
+    if known := report.groups({"xfail"}):
+        main.append(tag("h2", f"Known findings, from {report.baseline}"))
         main.extend(_finding(group, opened=False) for group in known)
-    if outcome.stale:
+    if report.stale:
         main.append(tag("h2", "Stale baseline entries"))
-        main.append(tag("ul", *(tag("li", line) for line in outcome.stale_lines())))
-    main.extend([tag("h2", "Rules"), _rules(outcome)])
+        main.append(tag("ul", *(tag("li", line) for line in report.stale_lines())))
+    main.extend([tag("h2", "Rules"), _rules(report)])
     return page(
-        f"interop check: {', '.join(outcome.subjects)}",
+        f"interop check: {', '.join(report.subjects)}",
         header,
         main,
-        environment_section(outcome.environment),
+        environment_section(report.environment),
         script=asset("conformance.reports", "filter.js"),
     )
 
@@ -59,12 +59,12 @@ def _table(headings: list[Element | str], rows: list[Element], name: str) -> Ele
     return tag("div", tag("table", head, tag("tbody", *rows), class_=name), class_="scroll")
 
 
-def _summary(outcome: Outcome) -> Element:
-    statuses = [status for status in STATUSES if outcome.counts()[status]]
+def _summary(report: RunReport) -> Element:
+    statuses = [status for status in STATUSES if report.counts()[status]]
     rows = []
-    for subject in outcome.subjects:
-        counts = outcome.counts(subject)
-        numbers = [outcome.rules_passed(subject), *(counts[status] for status in statuses)]
+    for subject in report.subjects:
+        counts = report.counts(subject)
+        numbers = [report.rules_passed(subject), *(counts[status] for status in statuses)]
         rows.append(tag("tr", tag("th", subject, scope="row"), *(tag("td", str(n)) for n in numbers)))
     return _table(["subject", "rules passed", *map(_badge, statuses)], rows, "numbers")
 
@@ -87,13 +87,13 @@ def _finding(group: Group, *, opened: bool) -> Element:
     return finding
 
 
-def _rules(outcome: Outcome) -> Element:
-    subjects = [outcome.by_rule(subject) for subject in outcome.subjects]
+def _rules(report: RunReport) -> Element:
+    subjects = [report.by_rule(subject) for subject in report.subjects]
     rows = []
-    for rule, clause in sorted(outcome.clauses.items()):
+    for rule, clause in sorted(report.clauses.items()):
         name = tag("th", tag("code", rule), tag("small", f"{clause.level}: {clause.summary}"), scope="row")
         rows.append(tag("tr", name, *(_cell(rules.get(rule, [])) for rules in subjects), class_="searchable"))
-    return _table(["rule", *outcome.subjects], rows, "rules")
+    return _table(["rule", *report.subjects], rows, "rules")
 
 
 def _cell(records: list[Record]) -> Element:

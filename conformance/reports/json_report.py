@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, fields
 from typing import Any, TypeVar
 
-from conformance.reports.run_report import Clause, Outcome, Record
+from conformance.reports.run_report import Clause, Record, RunReport
 from conformance.results import STATUSES
 
 SCHEMA = 1
@@ -16,30 +16,30 @@ _ALWAYS_WRITTEN = ("subject", "rule", "case", "status", "message", "expected", "
 _T = TypeVar("_T", Record, Clause)
 
 
-def to_json(outcome: Outcome) -> str:
-    counts = outcome.counts()
+def to_json(report: RunReport) -> str:
+    counts = report.counts()
     document = {
         "schema": SCHEMA,
-        "environment": outcome.environment,
-        "exit_code": outcome.exit_code(),
+        "environment": report.environment,
+        "exit_code": report.exit_code(),
         "counts": {status: counts[status] for status in STATUSES},
-        "strict": outcome.strict,
-        "seed": outcome.seed,
-        "errors": outcome.errors,
-        "baseline": outcome.baseline,
-        "stale": [{"subject": subject, "rule": rule, "case": case} for subject, rule, case in outcome.stale],
-        "rules": {rule: asdict(clause) for rule, clause in sorted(outcome.clauses.items())},
+        "strict": report.strict,
+        "seed": report.seed,
+        "errors": report.errors,
+        "baseline": report.baseline,
+        "stale": [{"subject": subject, "rule": rule, "case": case} for subject, rule, case in report.stale],
+        "rules": {rule: asdict(clause) for rule, clause in sorted(report.clauses.items())},
         "results": [
             {key: value for key, value in vars(record).items() if value or key in _ALWAYS_WRITTEN}
-            for record in outcome.records
+            for record in report.records
         ],
     }
     return json.dumps(document, indent=1) + "\n"
 
 
-def from_json(document: Mapping[str, Any]) -> Outcome:
+def from_json(document: Mapping[str, Any]) -> RunReport:
     """Open a stored report. A malformed one raises KeyError, TypeError, AttributeError or ValueError."""
-    outcome = Outcome(
+    report = RunReport(
         records=[_build(Record, result) for result in document["results"]],
         clauses={rule: _build(Clause, clause) for rule, clause in document["rules"].items()},
         environment=dict(document["environment"]),
@@ -49,12 +49,12 @@ def from_json(document: Mapping[str, Any]) -> Outcome:
         errors=[str(error) for error in document["errors"]],
         seed=document["seed"],
     )
-    for record in outcome.records:
+    for record in report.records:
         if record.status not in STATUSES:
             raise ValueError(f"unknown status {record.status!r}")
-        if record.rule not in outcome.clauses:
+        if record.rule not in report.clauses:
             raise ValueError(f"{record.rule!r} is missing from its rules")
-    return outcome
+    return report
 
 
 def _build(kind: type[_T], values: Mapping[str, Any]) -> _T:

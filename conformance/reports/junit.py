@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from conformance.reports.run_report import Group, Outcome, Record
+from conformance.reports.run_report import Group, Record, RunReport
 from conformance.reports.text import one_line, printable
 
 
-def to_junit(outcome: Outcome) -> str:
+def to_junit(report: RunReport) -> str:
     root = Element("testsuites", name="interop check")
-    suites = {name: SubElement(root, "testsuite", name=one_line(name)) for name in outcome.subjects}
-    for record in outcome.records:
-        _add_case(suites[record.subject], record, outcome)
-    if outcome.errors:
+    suites = {name: SubElement(root, "testsuite", name=one_line(name)) for name in report.subjects}
+    for record in report.records:
+        _add_case(suites[record.subject], record, report)
+    if report.errors:
         # A dashboard that reads only this file must not show such a run as green.
         suite = SubElement(root, "testsuite", name="interop check")
-        for error in outcome.errors:
+        for error in report.errors:
             case = SubElement(suite, "testcase", classname="interop check", name="set-up")
             SubElement(case, "error", message=one_line(error))
     for element in (root, *root):
@@ -28,13 +28,13 @@ def to_junit(outcome: Outcome) -> str:
     return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
 
 
-def _add_case(suite: Element, record: Record, outcome: Outcome) -> None:
+def _add_case(suite: Element, record: Record, report: RunReport) -> None:
     name = one_line(f"{record.rule}[{record.case}]")
     case = SubElement(suite, "testcase", classname=one_line(record.subject), name=name)
     if record.status == "pass":
         return
-    details = printable(Group([record], outcome.clauses[record.rule]).as_text())
-    if record.status in outcome.red:
+    details = printable(Group([record], report.clauses[record.rule]).as_text())
+    if record.status in report.red:
         tag = "error" if record.status in ("crash", "timeout") else "failure"
         SubElement(case, tag, type=record.status, message=one_line(record.message)).text = details
     elif record.status == "warn":

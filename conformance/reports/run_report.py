@@ -73,7 +73,7 @@ class Group:
 
 
 @dataclass
-class Outcome:
+class RunReport:
     records: list[Record]
     clauses: dict[str, Clause]
     environment: dict[str, Any]
@@ -85,7 +85,7 @@ class Outcome:
 
     @property
     def red(self) -> frozenset[Status]:
-        """The statuses that turn the gate red."""
+        """The statuses that fail the run."""
         return FINDINGS if self.strict else FAILURES
 
     @property

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from conformance.reports.run_report import Group, Outcome, explanation, overall_status
+from conformance.reports.run_report import Group, RunReport, explanation, overall_status
 from conformance.reports.text import counted, one_line, printable
 from conformance.results import STATUSES, Status
 
@@ -53,23 +53,23 @@ def print_fields(console: Console, fields: Iterable[tuple[str, str]], indent: in
         console.print(Text.assemble(heading, f"\n{' ' * margin}".join(lines)), soft_wrap=True)
 
 
-def print_outcome(console: Console, outcome: Outcome, *, verbose: bool = False) -> None:
+def print_outcome(console: Console, report: RunReport, *, verbose: bool = False) -> None:
     if verbose:
-        _print_rules(console, outcome)
+        _print_rules(console, report)
     # The worst last, where it is still on the screen when the run ends.
-    for group in sorted(outcome.groups(), key=lambda group: -STATUSES.index(group.first.status)):
+    for group in sorted(report.groups(), key=lambda group: -STATUSES.index(group.first.status)):
         for shown in [Group([record], group.clause) for record in group.records] if verbose else [group]:
             _print_heading(console, shown.first.status, shown.title)
             print_fields(console, shown.fields())
             console.print()
-    _print_baseline(console, outcome)
-    if outcome.records:
-        console.print(_summary(outcome))
-        _print_skips(console, outcome)
+    _print_baseline(console, report)
+    if report.records:
+        console.print(_summary(report))
+        _print_skips(console, report)
         console.print()
-    if outcome.seed is not None:
-        print_line(console, f"Explored with --seed {outcome.seed}")
-    print_line(console, outcome.headline(), "bold red" if outcome.exit_code() else "bold green")
+    if report.seed is not None:
+        print_line(console, f"Explored with --seed {report.seed}")
+    print_line(console, report.headline(), "bold red" if report.exit_code() else "bold green")
 
 
 def _wrap(line: str, width: int) -> list[str]:
@@ -81,10 +81,10 @@ def _print_heading(console: Console, status: Status, title: str) -> None:
     console.print(heading, soft_wrap=True)
 
 
-def _print_rules(console: Console, outcome: Outcome) -> None:
-    for subject in outcome.subjects:
+def _print_rules(console: Console, report: RunReport) -> None:
+    for subject in report.subjects:
         print_line(console, subject, "bold")
-        for rule, records in outcome.by_rule(subject).items():
+        for rule, records in report.by_rule(subject).items():
             status = overall_status(records)
             note = one_line(explanation(records, status))
             line = Text.assemble((f"  {status:<12}", _STYLES[status]), rule, (f"  {note}".rstrip(), "dim"))
@@ -92,45 +92,45 @@ def _print_rules(console: Console, outcome: Outcome) -> None:
         console.print()
 
 
-def _print_baseline(console: Console, outcome: Outcome) -> None:
-    known = outcome.groups({"xfail"})
+def _print_baseline(console: Console, report: RunReport) -> None:
+    known = report.groups({"xfail"})
     for group in known:
         _print_heading(
             console, "xfail", group.title + (f": {group.first.reason}" if group.first.reason else "")
         )
-    for line in outcome.stale_lines():
+    for line in report.stale_lines():
         console.print(Text.assemble(("STALE", "bold cyan"), " ", one_line(line)), soft_wrap=True)
-    if outcome.stale:
+    if report.stale:
         print_line(
-            console, f"Stale cases no longer fail; --update-baseline takes them out of {outcome.baseline}"
+            console, f"Stale cases no longer fail; --update-baseline takes them out of {report.baseline}"
         )
     elif known:
-        print_line(console, f"These are listed in {outcome.baseline}", "dim")
-    if known or outcome.stale:
+        print_line(console, f"These are listed in {report.baseline}", "dim")
+    if known or report.stale:
         console.print()
 
 
-def _summary(outcome: Outcome) -> Table:
-    statuses = [status for status in STATUSES if outcome.counts()[status]]
+def _summary(report: RunReport) -> Table:
+    statuses = [status for status in STATUSES if report.counts()[status]]
     table = Table(box=None, pad_edge=False, header_style="dim")
     table.add_column("subject", overflow="fold")
     for heading in ("rules passed", *statuses):
         table.add_column(heading, justify="right")
-    for subject in outcome.subjects:
-        counts = outcome.counts(subject)
+    for subject in report.subjects:
+        counts = report.counts(subject)
         cells = (
             Text(str(counts[status]), _STYLES[status] if counts[status] else "dim") for status in statuses
         )
-        table.add_row(Text(one_line(subject), "bold"), str(outcome.rules_passed(subject)), *cells)
+        table.add_row(Text(one_line(subject), "bold"), str(report.rules_passed(subject)), *cells)
     return table
 
 
-def _print_skips(console: Console, outcome: Outcome) -> None:
-    """Say why whole rules did not run, so that a green gate is not taken for more than it is."""
+def _print_skips(console: Console, report: RunReport) -> None:
+    """Say why whole rules did not run, so that a run that passed is not taken for more than it is."""
     skipped = dict.fromkeys(
         (rule, records[0].message)
-        for subject in outcome.subjects
-        for rule, records in outcome.by_rule(subject).items()
+        for subject in report.subjects
+        for rule, records in report.by_rule(subject).items()
         if overall_status(records) == "skipped"
     )
     reasons = Counter(reason for _, reason in skipped)

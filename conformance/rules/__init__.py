@@ -5,9 +5,9 @@ Importing a module declares its checks. Where a rule binds both sides, its resul
 
 from importlib import import_module
 
-from conformance.rules.harness.declare import CHECKS, Check, Scope
+from conformance.rules.harness.declare import CHECKS, Check, RunsOn
 
-__all__ = ["CHECKS", "TEXTS", "Check", "Scope"]
+__all__ = ["CHECKS", "TEXTS", "Check", "RunsOn"]
 
 TEXTS = {
     "dlpack": "dlpack/rules.toml",

@@ -18,7 +18,7 @@ _SIGNATURES = {
 }
 
 # A table must last as long as the process, and a consumer may cache it by the address of the type.
-_immortal: list[object] = []
+_kept_forever: list[object] = []
 
 
 def with_exchange_table(specimen: DLPackSpecimen, *, major: int = abi.VERSION[0]) -> list[str]:
@@ -54,8 +54,8 @@ def with_exchange_table(specimen: DLPackSpecimen, *, major: int = abi.VERSION[0]
     for slot, signature in _SIGNATURES.items():
         function = ctypes.CFUNCTYPE(ctypes.c_int, *signature)(make_slot(slot))
         setattr(table, slot, ctypes.cast(function, _POINTER).value)
-        _immortal.append(function)
+        _kept_forever.append(function)
     capsule = native.new_capsule(ctypes.addressof(table), abi.TABLE_NAME)
     specimen.__class__ = type("ExchangeSpecimen", (type(specimen),), {abi.TABLE_ATTRIBUTE: capsule})
-    _immortal.extend((table, type(specimen)))
+    _kept_forever.extend((table, type(specimen)))
     return called

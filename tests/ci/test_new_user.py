@@ -38,7 +38,7 @@ def project(tmp_path):
     return Project(tmp_path)
 
 
-def test_the_pytest_gate_goes_green_and_a_planted_fault_turns_it_red(project):
+def test_the_pytest_tests_pass_until_a_fault_is_planted(project):
     project.write("test_protocols.py", block("python", "# file: test_protocols.py"))
     green = project.run("sh", "-ec", block("sh", "INTEROP_UPDATE_BASELINE"))
     assert green.returncode == 0, green.stdout
@@ -54,7 +54,7 @@ def test_the_pytest_gate_goes_green_and_a_planted_fault_turns_it_red(project):
     assert re.search(r"^observed .*strides", red.stdout, re.MULTILINE)
 
 
-def test_the_settings_make_a_bare_command_the_gate(project):
+def test_the_settings_let_a_bare_command_check_the_project(project):
     project.write(
         "pyproject.toml",
         block("toml", "[tool.interop]") + "select = 'dlpack.data.empty'\nstrict = true",

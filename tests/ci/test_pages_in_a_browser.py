@@ -8,7 +8,7 @@ from conformance.matrix import html as matrix_html
 from conformance.matrix.results import OUTCOMES, Matrix, Trial
 from conformance.reports import html_report
 
-from support.samples import AWKWARD, SHOWN, SUBJECT, awkward_outcome
+from support.samples import AWKWARD, SHOWN, SUBJECT, awkward_report
 
 sync_api = pytest.importorskip("playwright.sync_api")
 expect = sync_api.expect
@@ -51,7 +51,7 @@ def visit(browser, tmp_path):
 
 
 def test_the_report_shows_failures_at_once_and_a_subjects_text_as_text(visit):
-    page = visit(html_report.to_html(awkward_outcome()))
+    page = visit(html_report.to_html(awkward_report()))
     assert page.title() == f"interop check: {SUBJECT}"
     expect(page.locator(".verdict")).to_contain_text("Failed: 3 new findings, 1 warning, 1 known finding")
     failure = page.locator(".finding", has_text="rule.fail")
@@ -62,7 +62,7 @@ def test_the_report_shows_failures_at_once_and_a_subjects_text_as_text(visit):
 
 
 def test_a_warning_opens_and_the_filter_narrows_the_page(visit):
-    page = visit(html_report.to_html(awkward_outcome()))
+    page = visit(html_report.to_html(awkward_report()))
     warning = page.locator(".finding", has_text="rule.warn")
     expect(warning.locator(".snippet")).to_be_hidden()
     warning.locator("summary").first.click()
@@ -98,7 +98,7 @@ def test_a_cell_opens_to_its_cases_and_snippets_by_mouse_and_keyboard(visit):
 
 @pytest.mark.parametrize(
     "html",
-    [html_report.to_html(awkward_outcome()), matrix_html.to_html(every_outcome())],
+    [html_report.to_html(awkward_report()), matrix_html.to_html(every_outcome())],
     ids=["report", "grid"],
 )
 def test_a_page_fits_a_phone(visit, html):

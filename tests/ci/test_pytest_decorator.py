@@ -10,7 +10,7 @@ from conformance.engine.session import Options
 
 from support.project import ABORTS_ON_INT8, FORGETS_FORTRAN_ORDER, FORGETS_STEPS, Project, having
 
-GATE = """\
+TEST_FILE = """\
 import conformance
 import lib
 
@@ -22,9 +22,9 @@ def test_protocols(check):
 """
 
 
-def gate(project, arguments, *flags, definitions="", **environment):
-    """Runs the gate, and gives the process with `tests`: each rule's outcome and message."""
-    project.write("test_gate.py", GATE.format(arguments=arguments, definitions=definitions))
+def run_tests(project, arguments, *flags, definitions="", **environment):
+    """Runs the decorated test, and gives the process with `tests`: each rule's outcome and message."""
+    project.write("test_lib.py", TEST_FILE.format(arguments=arguments, definitions=definitions))
     done = project.pytest("--junitxml=junit.xml", *flags, **environment)
     done.tests = {}
     for case in ElementTree.parse(project.folder / "junit.xml").iter("testcase"):
@@ -43,7 +43,7 @@ def rules(done, outcome):
 def test_there_is_one_test_a_rule_and_they_share_a_worker(tmp_path):
     project = Project(tmp_path)
     project.write("counted.py", "from lib import make\nopen('imports', 'a').write('x')")
-    done = gate(project, "'counted.py:make'")
+    done = run_tests(project, "'counted.py:make'")
     assert done.returncode == 0, done.stdout
     assert list(done.tests) == Options().rules()
     assert rules(done, "pass")
@@ -58,7 +58,7 @@ def test_there_is_one_test_a_rule_and_they_share_a_worker(tmp_path):
 
 def test_a_crash_is_one_failed_test_whose_snippet_fails_again(tmp_path):
     project = Project(tmp_path, ABORTS_ON_INT8)
-    done = gate(project, "lib.make, protocols='array-interface'")
+    done = run_tests(project, "lib.make, protocols='array-interface'")
     (message,) = rules(done, "failure").values()
     assert "SIGABRT" in message
     assert rules(done, "pass")
@@ -69,10 +69,10 @@ def test_a_crash_is_one_failed_test_whose_snippet_fails_again(tmp_path):
 def test_it_works_with_k_and_xdist(tmp_path):
     pytest.importorskip("xdist")
     project = Project(tmp_path, FORGETS_STEPS)
-    serial = gate(project, "lib.make", "-k", "[ai.s")
+    serial = run_tests(project, "lib.make", "-k", "[ai.s")
     assert set(serial.tests) == set(Options(select="ai.s").rules())
     assert len(rules(serial, "failure")) == 1
-    assert gate(project, "lib.make", "-k", "[ai.s", "-n", "2").tests == serial.tests
+    assert run_tests(project, "lib.make", "-k", "[ai.s", "-n", "2").tests == serial.tests
 
 
 @pytest.mark.parametrize(
@@ -86,7 +86,7 @@ def test_it_works_with_k_and_xdist(tmp_path):
 )
 def test_a_target_may_be_defined_in_the_test_module(tmp_path, definitions, target):
     project = Project(tmp_path, FORGETS_STEPS)
-    done = gate(
+    done = run_tests(
         project,
         f"{target}, select='ai.strides'",
         "--import-mode=importlib",
@@ -99,7 +99,9 @@ def test_a_target_may_be_defined_in_the_test_module(tmp_path, definitions, targe
 
 def test_a_target_that_cannot_travel_is_told_how_to_be_named(tmp_path):
     definitions = "import threading\ndef closure(lock): return lambda values: lock and lib.Array(values)"
-    done = gate(Project(tmp_path), "closure(threading.Lock()), select='ai.dict'", definitions=definitions)
+    done = run_tests(
+        Project(tmp_path), "closure(threading.Lock()), select='ai.dict'", definitions=definitions
+    )
     assert done.returncode == 1
     assert "define it at the top level of a file" in done.stdout
 
@@ -110,15 +112,15 @@ def test_the_commands_baseline_and_settings_serve_pytest(tmp_path):
     project.check("--update-baseline")
     project.write("interop-baseline.toml", project.read("interop-baseline.toml").replace('""', '"soon"'))
     for arguments in ("", "lib.make"):
-        done = gate(project, arguments)
+        done = run_tests(project, arguments)
         assert done.returncode == 0
         assert list(rules(done, "pytest.xfail").values()) == ["soon"]
 
     project.plant(FORGETS_STEPS, FORGETS_FORTRAN_ORDER)
-    assert "fortran" in "".join(rules(gate(project, ""), "failure").values())
+    assert "fortran" in "".join(rules(run_tests(project, ""), "failure").values())
 
     project.plant()
-    fixed = gate(project, "", "-W", "error")
+    fixed = run_tests(project, "", "-W", "error")
     assert fixed.returncode == 0
     assert "stale in interop-baseline.toml" in fixed.stdout
 
@@ -127,12 +129,12 @@ def test_parallel_tests_can_write_the_baseline_of_a_lambda(tmp_path):
     pytest.importorskip("xdist")
     project = Project(tmp_path, FORGETS_STEPS, ABORTS_ON_INT8)
     arguments = "lambda values: lib.make(values), select=['ai.attribute', 'ai.strides']"
-    assert gate(project, arguments, "-n", "2", INTEROP_UPDATE_BASELINE="1").returncode == 0
+    assert run_tests(project, arguments, "-n", "2", INTEROP_UPDATE_BASELINE="1").returncode == 0
     assert {key.case for key in Baseline.read(tmp_path / "interop-baseline.toml").known} == {
         "int8",
         "stepped",
     }
-    assert len(rules(gate(project, arguments), "pytest.xfail")) == 2
+    assert len(rules(run_tests(project, arguments), "pytest.xfail")) == 2
 
 
 @pytest.mark.parametrize(
@@ -144,7 +146,7 @@ def test_parallel_tests_can_write_the_baseline_of_a_lambda(tmp_path):
         ("'numpy', strikt=True", "did you mean 'strict'"),
     ],
 )
-def test_a_gate_that_is_set_up_wrongly_is_never_green(tmp_path, arguments, message):
-    done = gate(Project(tmp_path), arguments, CUDA_VISIBLE_DEVICES="")
+def test_a_decorator_that_is_set_up_wrongly_is_never_green(tmp_path, arguments, message):
+    done = run_tests(Project(tmp_path), arguments, CUDA_VISIBLE_DEVICES="")
     assert done.returncode in (1, 2)
     assert re.search(message, done.stdout)

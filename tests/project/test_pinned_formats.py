@@ -64,7 +64,7 @@ def test_no_setting_or_subject_goes():
 
 
 def test_edition_1_keeps_exactly_its_rules_and_cases():
-    """A new rule or case needs a later `since`, or it would turn a pinned gate red."""
+    """A new rule or case needs a later `since`, or it would fail a project that pins the edition."""
     pinned = json.loads((STORED / "edition-1.json").read_text())
     assert sorted(rule.id for rule in RULES.values() if rule.since == 1) == pinned["rules"]
     assert sorted(case.name for case in STANDARD.values() if case.since == 1) == pinned["cases"]

@@ -6,6 +6,8 @@ expressions that are their keys.
 
 import json
 import pickle
+import warnings
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -58,3 +60,37 @@ def test_a_released_pickle_loads(expression):
 def test_a_released_pickle_loads_before_anything_is_imported():
     stored = PICKLES['interop.as_dtype("bfloat16")'].encode("latin-1")
     assert run_python("-c", f"import pickle; print(pickle.loads({stored!r}))").stdout == "bfloat16\n"
+
+
+def test_a_warning_filter_on_the_released_path_matches():
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", import_module("conformance.pytest_gate").ConformanceWarning)
+        with pytest.raises(conformance.ConformanceWarning):
+            warnings.warn("a finding", conformance.ConformanceWarning, stacklevel=1)
+
+
+def test_a_session_runs_from_the_released_path():
+    from conformance.runner import Options, Session
+
+    with Session(target="numpy", consumer=None, options=Options(select="ai.dict", cases="0-d")) as session:
+        results = session.run(rules=["ai.dict.required"], extra_cases=None, on_progress=None)
+        assert (session.name, session.names, session.environment()["edition"]) == ("numpy", ["numpy"], 1)
+    assert results == [conformance.Result("numpy", "ai.dict.required", "0-d", "pass")]
+
+
+def test_a_released_subject_module_is_a_target():
+    report = conformance.check("conformance.libraries.numpy_subject:SUBJECT", select="ai.dict", cases="0-d")
+    assert report.results == [conformance.Result("numpy", "ai.dict.required", "0-d", "pass")]
+
+
+@pytest.mark.parametrize("name", ["interop.nothing", "conformance.nothing", "conformance.checks.nothing"])
+def test_a_module_that_never_existed_is_not_found(name):
+    with pytest.raises(ModuleNotFoundError) as caught:
+        import_module(name)
+    assert caught.value.name == name
+
+
+def test_importing_the_package_loads_no_table_of_moved_modules():
+    loaded = run_python("-c", "import sys, interop; interop.view(b'x'); print(*sys.modules)").stdout.split()
+    assert "interop.viewing.read" in loaded
+    assert [name for name in loaded if name.startswith("interop.compatibility")] == []

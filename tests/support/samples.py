@@ -1,6 +1,6 @@
-"""An outcome with one result of each status, in which the subject's own text is as awkward as can be."""
+"""A report with one result of each status, in which the subject's own text is as awkward as can be."""
 
-from conformance.reports.run_report import Clause, Outcome, Record
+from conformance.reports.run_report import Clause, Record, RunReport
 
 AWKWARD = (
     "[bold red]x[/] [/oops] :smile: <script>document.title='ran'</script><b>&amp;</b> ]]> 100%0A ``` |"
@@ -10,7 +10,7 @@ SHOWN = AWKWARD[: AWKWARD.index("\x1b")] + r"\x1b[2J\x07\x00\x9b\r\u202e\udc80\u
 SUBJECT = "<i>lib</i>, [b]:|"
 
 
-def awkward_outcome(**fields):
+def awkward_report(**fields):
     statuses = ("fail", "crash", "timeout", "warn", "xfail", "pass", "unsupported", "skipped")
     records = [
         Record(SUBJECT, f"rule.{status}", case, status, AWKWARD, "all\nwell", AWKWARD, "interop check lib")
@@ -19,6 +19,6 @@ def awkward_outcome(**fields):
     ]
     clauses = {f"rule.{status}": Clause("MUST", "The clause.", "The spec", "The fix.") for status in statuses}
     stale = [(SUBJECT, "rule.pass", "first")]
-    return Outcome(
+    return RunReport(
         records, clauses, {"versions": {"lib": AWKWARD}}, baseline="known.toml", stale=stale, **fields
     )

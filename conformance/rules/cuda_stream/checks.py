@@ -1,4 +1,4 @@
-"""`__cuda_stream__`, offered and consumed."""
+"""`__cuda_stream__`: objects that have it, and consumers that read it."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any
 from conformance import gate
 from conformance.probes import stream
 from conformance.probes.memory import LEGACY_STREAM
-from conformance.rules.harness.attempt import PLAIN, Choked, Trial
+from conformance.rules.harness.attempt import PLAIN, AccidentalError, Attempt
 from conformance.rules.harness.declare import consumer, producer
 from conformance.rules.harness.sample import Sample
 from conformance.specimens import StreamSpecimen
@@ -42,7 +42,9 @@ def is_a_method(sample: Sample) -> None:
     try:
         is_offered = hasattr(obj, "__cuda_stream__")
     except Exception as error:
-        raise Choked("hasattr(obj, '__cuda_stream__') raises", "AttributeError", show_error(error)) from None
+        raise AccidentalError(
+            "hasattr(obj, '__cuda_stream__') raises", "AttributeError", show_error(error)
+        ) from None
     if not is_offered:
         raise NotOffered("the object does not offer __cuda_stream__")
     try:
@@ -113,11 +115,11 @@ def handle_is_the_stream_that_the_object_waits_for(sample: Sample) -> None:
 
 
 @consumer(IMPORTS, on=_HANDLES)
-def keeps_the_handle(trial: Trial) -> None:
-    specimen = StreamSpecimen(handle=_HANDLES[trial.scenario])
+def keeps_the_handle(attempt: Attempt) -> None:
+    specimen = StreamSpecimen(handle=_HANDLES[attempt.scenario])
     try:
-        result = trial.take(specimen)
-    except (Refused, Choked):
+        result = attempt.take(specimen)
+    except (Refused, AccidentalError):
         if specimen.calls:
             require_gpu()
             raise
@@ -127,28 +129,28 @@ def keeps_the_handle(trial: Trial) -> None:
 
 
 @consumer("stream.attribute.legacy", IMPORTS, on="attribute")
-def takes_or_refuses_the_attribute_form(trial: Trial) -> None:
+def takes_or_refuses_the_attribute_form(attempt: Attempt) -> None:
     specimen = StreamSpecimen(as_attribute=True)
-    _verify(trial.take(specimen), specimen)
+    _verify(attempt.take(specimen), specimen)
 
 
 @consumer("stream.version.refuse", IMPORTS, on="version-1", lenient=True)
-def refuses_other_versions(trial: Trial) -> str:
+def refuses_other_versions(attempt: Attempt) -> str:
     real = StreamSpecimen()
-    return trial.must_refuse(StreamSpecimen(answer=(1, real.address)), "version 1 of the protocol")
+    return attempt.must_refuse(StreamSpecimen(answer=(1, real.address)), "version 1 of the protocol")
 
 
-@consumer("stream.import.malformed", IMPORTS, on=_MALFORMED, lenient=True, taints=True)
-def refuses_malformed_answers(trial: Trial) -> str:
-    answer = _MALFORMED[trial.scenario]
-    return trial.must_refuse(StreamSpecimen(answer=answer), f"the answer {answer!r}")
+@consumer("stream.import.malformed", IMPORTS, on=_MALFORMED, lenient=True, may_corrupt=True)
+def refuses_malformed_answers(attempt: Attempt) -> str:
+    answer = _MALFORMED[attempt.scenario]
+    return attempt.must_refuse(StreamSpecimen(answer=answer), f"the answer {answer!r}")
 
 
 @consumer("stream.lifetime.hold-ref", IMPORTS, on="producer-dropped", lenient=True)
-def holds_the_producer(trial: Trial) -> None:
+def holds_the_producer(attempt: Attempt) -> None:
     specimen = StreamSpecimen()
     producer_ref, lifeline = weakref.ref(specimen), specimen.owned
-    result = trial.take(specimen)
+    result = attempt.take(specimen)
     if result is None or isinstance(result, int | tuple):
         raise Irrelevant("a bare handle can hold nothing")
     del specimen

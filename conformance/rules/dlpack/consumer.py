@@ -10,7 +10,7 @@ import numpy as np
 
 from conformance.cases import STANDARD, Case
 from conformance.probes import abi, dlpack
-from conformance.rules.harness.attempt import STRIDE_SCENARIOS, VALUE_SCENARIOS, Choked, Trial
+from conformance.rules.harness.attempt import STRIDE_SCENARIOS, VALUE_SCENARIOS, AccidentalError, Attempt
 from conformance.rules.harness.declare import consumer
 from conformance.rules.harness.writability import WRITABILITY_SCENARIOS, judge_writability
 from conformance.specimens import DLPackSpecimen
@@ -33,22 +33,22 @@ _MALFORMED: dict[str, tuple[str, dict[str, Any]]] = {
 
 
 @consumer(IMPORTS, on=(*VALUE_SCENARIOS, "bfloat16", "float8_e4m3fn"))
-def imports_the_values(trial: Trial) -> str | None:
-    if trial.scenario == "unaligned" and trial.kind != "cpu":
+def imports_the_values(attempt: Attempt) -> str | None:
+    if attempt.scenario == "unaligned" and attempt.kind != "cpu":
         raise Irrelevant("a GPU cannot read misaligned elements")
-    return trial.imports()
+    return attempt.imports()
 
 
 @consumer("dlpack.strides.elements", IMPORTS, on=STRIDE_SCENARIOS)
-def follows_the_strides(trial: Trial) -> str | None:
-    return trial.imports()
+def follows_the_strides(attempt: Attempt) -> str | None:
+    return attempt.imports()
 
 
 @consumer("dlpack.strides.null-legacy", IMPORTS, on=("null-strides", "null-strides-0-d"))
-def reads_null_strides_as_compact(trial: Trial) -> str | None:
-    case = replace(trial.case, shape=()) if trial.scenario.endswith("0-d") else trial.case
+def reads_null_strides_as_compact(attempt: Attempt) -> str | None:
+    case = replace(attempt.case, shape=()) if attempt.scenario.endswith("0-d") else attempt.case
     fields = {"strides": None} if case.shape else {"strides": None, "shape": None}
-    return trial.imports_or_breaks("NULL strides", case=case, version=(1, 0), fields=fields)
+    return attempt.imports_or_breaks("NULL strides", case=case, version=(1, 0), fields=fields)
 
 
 @consumer(
@@ -57,61 +57,63 @@ def reads_null_strides_as_compact(trial: Trial) -> str | None:
     on=("byte-offset", "byte-offset-null-strides"),
     after=("dlpack.strides.null-legacy",),
 )
-def adds_the_byte_offset(trial: Trial) -> str | None:
-    if trial.scenario == "byte-offset":
-        return trial.imports(byte_offset=64)
+def adds_the_byte_offset(attempt: Attempt) -> str | None:
+    if attempt.scenario == "byte-offset":
+        return attempt.imports(byte_offset=64)
     try:
-        trial.imports(byte_offset=64)
-    except (Harmful, Choked):
+        attempt.imports(byte_offset=64)
+    except (Harmful, AccidentalError):
         raise Irrelevant("the offset fails with strides too") from None
-    return trial.imports(byte_offset=64, version=(1, 0), fields={"strides": None})
+    return attempt.imports(byte_offset=64, version=(1, 0), fields={"strides": None})
 
 
 @consumer("dlpack.data.empty-null", IMPORTS, on="empty-null-data")
-def takes_null_data_when_empty(trial: Trial) -> str | None:
-    plain = trial.case
-    return trial.imports(replace(plain, shape=(0, *plain.shape[1:])), fields={"data": 0})
+def takes_null_data_when_empty(attempt: Attempt) -> str | None:
+    plain = attempt.case
+    return attempt.imports(replace(plain, shape=(0, *plain.shape[1:])), fields={"data": 0})
 
 
 @consumer("dlpack.dtype.bool", IMPORTS, on="bool")
-def reads_booleans(trial: Trial) -> str | None:
-    return trial.imports(replace(trial.diet.case, dtype="bool"))
+def reads_booleans(attempt: Attempt) -> str | None:
+    return attempt.imports(replace(attempt.simplest.case, dtype="bool"))
 
 
 @consumer("dlpack.dtype.lanes", IMPORTS, on="lanes")
-def reads_or_refuses_lanes(trial: Trial) -> None:
-    values = Case(trial.case.dtype, (3, 4)).values()
-    specimen = trial.specimen(values, fields={"lanes": 4, "shape": (3,), "strides": (1,)})
-    trial.verify(trial.take(specimen), values, "the lanes of a vector type are lost")
+def reads_or_refuses_lanes(attempt: Attempt) -> None:
+    values = Case(attempt.case.dtype, (3, 4)).values()
+    specimen = attempt.specimen(values, fields={"lanes": 4, "shape": (3,), "strides": (1,)})
+    attempt.verify(attempt.take(specimen), values, "the lanes of a vector type are lost")
 
 
 @consumer("dlpack.dtype.subbyte-packed", IMPORTS, on="packed-float4")
-def reads_or_refuses_packed_types(trial: Trial) -> None:
+def reads_or_refuses_packed_types(attempt: Attempt) -> None:
     codes = np.arange(1, 9, dtype=np.uint8)
     fields = {"code": abi.FLOAT4, "bits": 4, "shape": (8,), "strides": (1,)}
     # Padding follows, so that a consumer that reads a byte for each element stays in bounds.
-    result = trial.take(trial.specimen(np.resize(codes[::2] | codes[1::2] << 4, 8), fields=fields))
-    trial.verify(result, codes.view(dlpack.element_type(abi.FLOAT4, 4)), "packed elements are read wrong")
+    result = attempt.take(attempt.specimen(np.resize(codes[::2] | codes[1::2] << 4, 8), fields=fields))
+    attempt.verify(result, codes.view(dlpack.element_type(abi.FLOAT4, 4)), "packed elements are read wrong")
 
 
-@consumer("dlpack.dtype.subbyte-bits", IMPORTS, on=("float4-of-8-bits", "float6-of-8-bits"), taints=True)
-def refuses_wrong_subbyte_widths(trial: Trial) -> str:
-    code = abi.FLOAT4 if trial.scenario.startswith("float4") else abi.FLOAT4 - 1
-    specimen = trial.specimen(STANDARD["1-d-uint8"].values(), fields={"code": code})
-    return trial.must_refuse(specimen, f"type code {code} with 8 bits")
+@consumer("dlpack.dtype.subbyte-bits", IMPORTS, on=("float4-of-8-bits", "float6-of-8-bits"), may_corrupt=True)
+def refuses_wrong_subbyte_widths(attempt: Attempt) -> str:
+    code = abi.FLOAT4 if attempt.scenario.startswith("float4") else abi.FLOAT4 - 1
+    specimen = attempt.specimen(STANDARD["1-d-uint8"].values(), fields={"code": code})
+    return attempt.must_refuse(specimen, f"type code {code} with 8 bits")
 
 
-@consumer("dlpack.dtype.known-code", IMPORTS, on="unknown-dtype", lenient=True, taints=True)
-def refuses_unknown_types(trial: Trial) -> str:
-    return trial.must_refuse(trial.specimen(fields={"code": _UNKNOWN}), f"the unknown type code {_UNKNOWN}")
+@consumer("dlpack.dtype.known-code", IMPORTS, on="unknown-dtype", lenient=True, may_corrupt=True)
+def refuses_unknown_types(attempt: Attempt) -> str:
+    return attempt.must_refuse(
+        attempt.specimen(fields={"code": _UNKNOWN}), f"the unknown type code {_UNKNOWN}"
+    )
 
 
-@consumer("dlpack.import.malformed", IMPORTS, on=_MALFORMED, lenient=True, taints=True)
-def refuses_malformed_tensors(trial: Trial) -> str:
-    what, fields = _MALFORMED[trial.scenario]
-    if trial.group and replace(trial, group="").has_diet():
+@consumer("dlpack.import.malformed", IMPORTS, on=_MALFORMED, lenient=True, may_corrupt=True)
+def refuses_malformed_tensors(attempt: Attempt) -> str:
+    what, fields = _MALFORMED[attempt.scenario]
+    if attempt.group and replace(attempt, group="").takes_any_input():
         raise Irrelevant("host memory has shown it already")
-    return trial.must_refuse(trial.specimen(fields=fields), what)
+    return attempt.must_refuse(attempt.specimen(fields=fields), what)
 
 
 @consumer(
@@ -119,16 +121,18 @@ def refuses_malformed_tensors(trial: Trial) -> str:
     IMPORTS,
     on=("unknown-device", "contradictory-device"),
     lenient=True,
-    taints=True,
+    may_corrupt=True,
 )
-def refuses_unusable_devices(trial: Trial) -> str | None:
-    if trial.scenario == "contradictory-device":
-        other = abi.CPU if trial.group else abi.CUDA
-        specimen = trial.specimen(fields={"device_type": other})
-        return trial.must_refuse(specimen, "a capsule that contradicts __dlpack_device__ on host or device")
+def refuses_unusable_devices(attempt: Attempt) -> str | None:
+    if attempt.scenario == "contradictory-device":
+        other = abi.CPU if attempt.group else abi.CUDA
+        specimen = attempt.specimen(fields={"device_type": other})
+        return attempt.must_refuse(specimen, "a capsule that contradicts __dlpack_device__ on host or device")
     device = (abi.OPENCL, 0)
     try:
-        result = trial.call(trial.specimen(device=device, fields={"device_type": device[0], "device_id": 0}))
+        result = attempt.call(
+            attempt.specimen(device=device, fields={"device_type": device[0], "device_id": 0})
+        )
     except BufferError:
         return None
     except Exception as error:
@@ -141,62 +145,62 @@ def refuses_unusable_devices(trial: Trial) -> str | None:
 
 
 @consumer("dlpack.import.same-device", IMPORTS, on="same-device")
-def keeps_the_device(trial: Trial) -> None:
-    specimen = trial.specimen()
-    result = trial.take(specimen)
+def keeps_the_device(attempt: Attempt) -> None:
+    specimen = attempt.specimen()
+    result = attempt.take(specimen)
     device = _device_of(result)
     if device is None:
         raise Irrelevant("the result has no __dlpack_device__")
     if device != specimen.__dlpack_device__():
         # A function that moves its input on purpose is no from_dlpack, but mislabelled memory is a fault.
-        finding = Broken if trial.shares(result, specimen.storage) else Hazard
+        finding = Broken if attempt.shares(result, specimen.storage) else Hazard
         raise finding("the result is on another device", str(specimen.__dlpack_device__()), str(device))
 
 
 @consumer("dlpack.import.cuda-memory", IMPORTS, on=("pinned", "managed"))
-def takes_pinned_and_managed_memory(trial: Trial) -> str | None:
-    if not trial.group:
+def takes_pinned_and_managed_memory(attempt: Attempt) -> str | None:
+    if not attempt.group:
         raise Irrelevant("needs a consumer of CUDA memory")
-    return trial.imports(kind="cuda_host" if trial.scenario == "pinned" else "cuda_managed")
+    return attempt.imports(kind="cuda_host" if attempt.scenario == "pinned" else "cuda_managed")
 
 
 @consumer("dlpack.version.verify", IMPORTS, on="legacy-answer")
-def checks_which_struct_came_back(trial: Trial) -> str | None:
-    return trial.imports_or_breaks("a legacy answer to a versioned request", version=None)
+def checks_which_struct_came_back(attempt: Attempt) -> str | None:
+    return attempt.imports_or_breaks("a legacy answer to a versioned request", version=None)
 
 
 @consumer("dlpack.version.fallback", IMPORTS, on="legacy-producer", after=("dlpack.version.verify",))
-def retries_without_new_keywords(trial: Trial) -> None:
-    specimen = trial.specimen(legacy_signature=True, version=None)
+def retries_without_new_keywords(attempt: Attempt) -> None:
+    specimen = attempt.specimen(legacy_signature=True, version=None)
     try:
-        result = trial.take(specimen)
-    except (Refused, Choked) as refusal:
+        result = attempt.take(specimen)
+    except (Refused, AccidentalError) as refusal:
         if specimen.exports:
             raise
         observed = refusal.observed or refusal.message
         raise Broken(
             "the consumer does not retry after TypeError", "a call with only `stream`", observed
         ) from None
-    trial.verify(result, specimen.values)
+    attempt.verify(result, specimen.values)
 
 
 @consumer("dlpack.version.newer-minor", IMPORTS, on="newer-minor")
-def reads_a_newer_minor_version(trial: Trial) -> str | None:
-    require_versioned(trial)
-    return trial.imports(version=(abi.VERSION[0], _UNKNOWN))
+def reads_a_newer_minor_version(attempt: Attempt) -> str | None:
+    require_versioned(attempt)
+    return attempt.imports(version=(abi.VERSION[0], _UNKNOWN))
 
 
 @consumer("dlpack.flags.read-only-ignored", IMPORTS, on="read-only")
-def imports_read_only_data(trial: Trial) -> str | None:
-    return trial.imports(replace(trial.diet.case, readonly=True))
+def imports_read_only_data(attempt: Attempt) -> str | None:
+    return attempt.imports(replace(attempt.simplest.case, readonly=True))
 
 
 @consumer(
     "dlpack.flags.read-only", IMPORTS, on=WRITABILITY_SCENARIOS, after=("dlpack.flags.read-only-ignored",)
 )
-def keeps_the_read_only_flag(trial: Trial) -> str | None:
-    require_versioned(trial)
-    return judge_writability(trial)
+def keeps_the_read_only_flag(attempt: Attempt) -> str | None:
+    require_versioned(attempt)
+    return judge_writability(attempt)
 
 
 @consumer(
@@ -205,50 +209,50 @@ def keeps_the_read_only_flag(trial: Trial) -> str | None:
     on=("copy-true", "copy-true-legacy-producer"),
     after=("dlpack.version.verify",),
 )
-def copies_when_told_to(trial: Trial) -> None:
-    legacy = trial.scenario.endswith("legacy-producer")
-    specimen = trial.specimen(legacy_signature=True, version=None) if legacy else trial.specimen()
-    if _shares_with_copy(trial, specimen, True):
+def copies_when_told_to(attempt: Attempt) -> None:
+    legacy = attempt.scenario.endswith("legacy-producer")
+    specimen = attempt.specimen(legacy_signature=True, version=None) if legacy else attempt.specimen()
+    if _shares_with_copy(attempt, specimen, True):
         raise Broken("copy=True shares the producer's memory", "new memory", "the producer's own")
 
 
 @consumer("dlpack.copy.false", IMPORTS, on=("copy-false", "copy-false-unaligned", "copy-false-stepped"))
-def shares_when_told_to(trial: Trial) -> None:
-    plain = trial.diet.case
+def shares_when_told_to(attempt: Attempt) -> None:
+    plain = attempt.simplest.case
     itemsize = plain.values().itemsize
     cases = {
         "unaligned": replace(plain, offset=itemsize),
         "stepped": Case(plain.dtype, (6,), (2 * itemsize,)),
     }
-    specimen = trial.specimen(cases.get(trial.scenario.rpartition("-")[2], plain).values())
-    if not _shares_with_copy(trial, specimen, False):
+    specimen = attempt.specimen(cases.get(attempt.scenario.rpartition("-")[2], plain).values())
+    if not _shares_with_copy(attempt, specimen, False):
         raise Broken("copy=False makes a copy", "the producer's memory, or an exception", "new memory")
 
 
 @consumer("dlpack.copy.none", IMPORTS, on="copy-none", after=("dlpack.copy.false",))
-def shares_when_it_can(trial: Trial) -> str | None:
-    if _shares_with_copy(trial, trial.specimen(), None):
+def shares_when_it_can(attempt: Attempt) -> str | None:
+    if _shares_with_copy(attempt, attempt.specimen(), None):
         return None
     with suppress(Refused):
-        if _shares_with_copy(trial, trial.specimen(), False):
+        if _shares_with_copy(attempt, attempt.specimen(), False):
             raise Broken("copy=None copies, though copy=False can share", "shared memory", "a copy")
     return "the consumer copies"
 
 
 @consumer("dlpack.stream.cpu-none", IMPORTS, on="host-stream")
-def passes_no_stream_for_the_host(trial: Trial) -> None:
-    if trial.group:
+def passes_no_stream_for_the_host(attempt: Attempt) -> None:
+    if attempt.group:
         raise Irrelevant("needs a consumer of host memory")
-    specimen = trial.specimen()
-    trial.take(specimen)
+    specimen = attempt.specimen()
+    attempt.take(specimen)
     for stream in (call["stream"] for call in specimen.calls if call.get("stream") is not None):
         raise Broken("the consumer passes a stream for memory on the CPU", "None", show(stream))
 
 
-def require_versioned(trial: Trial) -> tuple[int, ...]:
+def require_versioned(attempt: Attempt) -> tuple[int, ...]:
     """The newest version that the consumer asks for."""
-    specimen = trial.specimen()
-    trial.take(specimen)
+    specimen = attempt.specimen()
+    attempt.take(specimen)
     if not any(export.versioned for export in specimen.exports):
         raise NotOffered("the consumer asks only for legacy capsules")
     return max(tuple(call.get("max_version") or (0, 0)) for call in specimen.calls)
@@ -261,9 +265,9 @@ def _device_of(result: Any) -> tuple[int, ...] | None:
         return None
 
 
-def _shares_with_copy(trial: Trial, specimen: DLPackSpecimen, copy: bool | None) -> bool:
-    if not trial.takes_keyword("copy"):
+def _shares_with_copy(attempt: Attempt, specimen: DLPackSpecimen, copy: bool | None) -> bool:
+    if not attempt.takes_keyword("copy"):
         raise NotOffered("the consumer has no copy keyword")
-    result = trial.take(specimen, copy=copy)
-    trial.verify(result, specimen.values)
-    return trial.shares(result, specimen.storage)
+    result = attempt.take(specimen, copy=copy)
+    attempt.verify(result, specimen.values)
+    return attempt.shares(result, specimen.storage)

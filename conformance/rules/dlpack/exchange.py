@@ -1,4 +1,4 @@
-"""DLPack's C exchange table, offered and consumed."""
+"""DLPack's C exchange table: producers that have one, and consumers that use it."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from conformance.probes import abi, dlpack, exchange
 from conformance.rules.dlpack.consumer import IMPORTS
 from conformance.rules.dlpack.fields import METHODS, STRUCT, VALUE_RULES
 from conformance.rules.dlpack.ownership import ONCE, judge_deletion
-from conformance.rules.harness.attempt import Trial
+from conformance.rules.harness.attempt import Attempt
 from conformance.rules.harness.compare import blame
 from conformance.rules.harness.declare import consumer, producer
 from conformance.rules.harness.lifetime import eventually, find_leak
@@ -98,7 +98,7 @@ def table_agrees_with_the_method(sample: Sample) -> None:
         dlpack.release(owned)
 
 
-@producer(OWNERSHIP, ERRORS, STRUCT, once=True, after=(AGREES,), taints=True)
+@producer(OWNERSHIP, ERRORS, STRUCT, once=True, after=(AGREES,), may_corrupt=True)
 def table_passes_ownership(sample: Sample) -> str | None:
     if leak := find_leak(sample, lambda obj: dlpack.release(export_by_table(obj))):
         raise Harmful(
@@ -124,20 +124,20 @@ def table_passes_ownership(sample: Sample) -> str | None:
 
 
 @consumer(OWNERSHIP, IMPORTS, on="table", after=(ONCE,))
-def releases_what_the_table_gave(trial: Trial) -> None:
-    holder = [trial.specimen(spoil_on_delete=True)]
+def releases_what_the_table_gave(attempt: Attempt) -> None:
+    holder = [attempt.specimen(spoil_on_delete=True)]
     called = with_exchange_table(holder[0])
-    judge_deletion(trial, holder)
+    judge_deletion(attempt, holder)
     if not called:
         raise NotOffered("the consumer does not use the C exchange table")
 
 
 @consumer("dlpack.capi.version", IMPORTS, OWNERSHIP, on="foreign-table")
-def checks_the_table_version(trial: Trial) -> None:
-    specimen = trial.specimen()
+def checks_the_table_version(attempt: Attempt) -> None:
+    specimen = attempt.specimen()
     called = with_exchange_table(specimen, major=abi.VERSION[0] + 98)
     with suppress(Refused):
-        trial.take(specimen)
+        attempt.take(specimen)
     if called:
         raise Broken(
             "the consumer calls into a table of a foreign major version", "no call", f"a call of {called[0]}"

@@ -13,7 +13,7 @@ from conformance.probes import Malformed, dlpack, native
 from conformance.rules.dlpack.fields import STRUCT, VALUE_RULES
 from conformance.rules.dlpack.requests import FRESH
 from conformance.rules.harness.declare import producer
-from conformance.rules.harness.lifetime import Source, find_leak
+from conformance.rules.harness.lifetime import DroppableArray, find_leak
 from conformance.rules.harness.sample import Declined, Sample
 from conformance.verdicts import Broken, Harmful, Hazard, Irrelevant, NotOffered, Unavailable, show
 
@@ -25,36 +25,36 @@ GIL = "dlpack.deleter.gil"
 
 @producer("dlpack.capsule.name-static", STRUCT, once=True)
 def name_outlives_the_array(sample: Sample) -> None:
-    source = Source(sample)
+    source = DroppableArray(sample)
     capsule = sample.export(source.obj).capsule
     name = native.capsule_name(capsule)
     source.drop()
-    squatters = [bytes(length) for length in range(8, 32) for _ in range(16)]
+    later_arrays = [bytes(length) for length in range(8, 32) for _ in range(16)]
     if native.capsule_name(capsule) != name:
         raise Broken("the capsule's name is freed with the array", show(name), "other bytes")
-    del squatters
+    del later_arrays
 
 
-@producer(LIFETIME, STRUCT, after=(*VALUE_RULES, "dlpack.capsule.name-static"), taints=True)
+@producer(LIFETIME, STRUCT, after=(*VALUE_RULES, "dlpack.capsule.name-static"), may_corrupt=True)
 def memory_outlives_the_array(sample: Sample) -> None:
     if sample.is_fixed:
         raise Irrelevant("the object cannot be dropped; name a function that makes it")
     requests: list[dict[str, Any]] = [{"legacy": legacy} for legacy in sample.struct_kinds]
     for keywords in (*requests, {"copy": True}):
-        source = Source(sample)
+        source = DroppableArray(sample)
         with suppress(Declined):
             tensor = sample.export(source.obj, **keywords)
             _judge_survival(source, tensor, source.drop, "the memory is freed while the capsule is alive")
 
 
-@producer(DESTRUCTOR, STRUCT, FRESH, once=True, after=(LIFETIME,), taints=True)
+@producer(DESTRUCTOR, STRUCT, FRESH, once=True, after=(LIFETIME,), may_corrupt=True)
 def destructor_follows_the_name(sample: Sample) -> None:
     for legacy in sample.struct_kinds:
         _judge_consumed(sample, legacy)
         _judge_unconsumed(sample, legacy)
 
 
-@producer(RELEASES, STRUCT, DESTRUCTOR, once=True, taints=True)
+@producer(RELEASES, STRUCT, DESTRUCTOR, once=True, may_corrupt=True)
 def deleter_releases(sample: Sample) -> None:
     _require_deleter(sample)
 
@@ -83,7 +83,7 @@ def deleter_survives_shutdown(sample: Sample) -> None:
     native.call_deleter_at_exit(tensor.deleter, tensor.address)
 
 
-@producer("dlpack.capsule.pending-exception", STRUCT, DESTRUCTOR, once=True, lenient=True, taints=True)
+@producer("dlpack.capsule.pending-exception", STRUCT, DESTRUCTOR, once=True, lenient=True, may_corrupt=True)
 def destructor_keeps_a_pending_exception(sample: Sample) -> None:
     for legacy in sample.struct_kinds:
         holder = [sample.export(sample.build(), legacy=legacy).capsule]
@@ -93,9 +93,11 @@ def destructor_keeps_a_pending_exception(sample: Sample) -> None:
             )
 
 
-@producer("dlpack.lifetime.reallocation", STRUCT, once=True, after=(LIFETIME,), lenient=True, taints=True)
+@producer(
+    "dlpack.lifetime.reallocation", STRUCT, once=True, after=(LIFETIME,), lenient=True, may_corrupt=True
+)
 def memory_outlives_reallocation(sample: Sample) -> None:
-    source = Source(sample)
+    source = DroppableArray(sample)
     tensor = sample.export(source.obj)
     try:
         message = "giving the array new storage frees memory that a capsule points at"
@@ -107,7 +109,9 @@ def memory_outlives_reallocation(sample: Sample) -> None:
         raise Hazard(harm.message, harm.expected, harm.observed) from None
 
 
-def _judge_survival(source: Source, tensor: dlpack.Tensor, event: Callable[[], object], message: str) -> None:
+def _judge_survival(
+    source: DroppableArray, tensor: dlpack.Tensor, event: Callable[[], object], message: str
+) -> None:
     layout = replace(tensor.layout(), keep=None)
     snapshot = source.snapshot(layout, message)
     event()
@@ -120,7 +124,7 @@ def _judge_survival(source: Source, tensor: dlpack.Tensor, event: Callable[[], o
 
 
 def _judge_consumed(sample: Sample, legacy: bool) -> None:
-    source = Source(sample)
+    source = DroppableArray(sample)
     holder = [sample.export(source.obj, legacy=legacy)]
     tensor = dlpack.consume(holder[0])
     if tensor.deleter:

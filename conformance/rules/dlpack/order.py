@@ -19,15 +19,15 @@ from conformance.rules.dlpack.exchange import AGREES, OWNERSHIP, export_by_table
 from conformance.rules.dlpack.fields import DEVICE, STRUCT, VALUE_RULES, announced_device
 from conformance.rules.dlpack.lifetime import DESTRUCTOR
 from conformance.rules.dlpack.requests import KEYWORDS
-from conformance.rules.harness.attempt import Choked, Trial
+from conformance.rules.harness.attempt import AccidentalError, Attempt
 from conformance.rules.harness.declare import consumer, producer
 from conformance.rules.harness.order import (
-    Stage,
+    ArrayOnStream,
+    array_on_stream,
     current_stream,
     judge_import,
     keep_capture,
     ordered,
-    staged,
 )
 from conformance.rules.harness.sample import Declined, Sample
 from conformance.specimens import DLPackSpecimen, with_exchange_table
@@ -82,7 +82,7 @@ def two_means_the_per_thread_stream(sample: Sample) -> str:
     return _judge_export(sample, PER_THREAD_STREAM, "stream=2 does not order the per-thread stream", stream=2)
 
 
-@producer("dlpack.stream.no-sync", STRUCT, OPTIONAL, once=True, taints=True)
+@producer("dlpack.stream.no-sync", STRUCT, OPTIONAL, once=True, may_corrupt=True)
 def minus_one_orders_nothing(sample: Sample) -> None:
     try:
         sample.export(stream=-1)
@@ -92,14 +92,14 @@ def minus_one_orders_nothing(sample: Sample) -> None:
         raise Broken(
             "stream=-1 raises, though handles are taken", "a capsule", show_error(declined.error)
         ) from None
-    with staged(sample) as stage:
+    with array_on_stream(sample) as array:
 
         def watch(reader: int | None) -> Order:
-            return _confirmed_order(stage, lambda: _reading(sample.export(stage.obj, stream=-1), reader))
+            return _confirmed_order(array, lambda: _reading(sample.export(array.obj, stream=-1), reader))
 
         # A producer that mistakes -1 for None holds up the legacy stream, so watch that one if possible.
         try:
-            order = watch(None if stage.stream == LEGACY_STREAM else LEGACY_STREAM)
+            order = watch(None if array.stream == LEGACY_STREAM else LEGACY_STREAM)
         except gate.Inconclusive:
             order = watch(None)
     if order is not Order.RACING:
@@ -117,21 +117,21 @@ def copy_is_ready_on_the_consumers_stream(sample: Sample) -> str:
 @producer("dlpack.dl-device.stream", STRUCT, "dlpack.dl-device.cpu", once=True, after=(ORDER,))
 def export_to_the_host_waits(sample: Sample) -> str:
     _require_device(sample)
-    with staged(sample) as stage:
+    with array_on_stream(sample) as array:
 
         def hand_over() -> bytes:
-            layout = sample.export(stage.obj, dl_device=(abi.CPU, 0)).layout()
+            layout = sample.export(array.obj, dl_device=(abi.CPU, 0)).layout()
             return read_host(layout.ptr, layout.dtype.itemsize)
 
-        return stage.expect_order(hand_over, "an export to the CPU does not wait for pending work")
+        return array.expect_order(hand_over, "an export to the CPU does not wait for pending work")
 
 
-@producer("dlpack.stream.capture", STRUCT, ORDER, once=True, lenient=True, taints=True)
+@producer("dlpack.stream.capture", STRUCT, ORDER, once=True, lenient=True, may_corrupt=True)
 def export_keeps_a_capture_valid(sample: Sample) -> None:
-    with staged(sample) as stage:
-        for label, stream in (("the capturing stream", stage.stream), ("-1", -1), ("the legacy stream", 1)):
+    with array_on_stream(sample) as array:
+        for label, stream in (("the capturing stream", array.stream), ("-1", -1), ("the legacy stream", 1)):
             keep_capture(
-                stage.stream, partial(sample.export, stage.obj, stream=stream), f"an export for {label}"
+                array.stream, partial(sample.export, array.obj, stream=stream), f"an export for {label}"
             )
 
 
@@ -139,19 +139,19 @@ def export_keeps_a_capture_valid(sample: Sample) -> None:
 def memory_is_not_reused_under_a_reader(sample: Sample) -> None:
     if sample.case is None:
         raise Irrelevant("needs a `make(values)`")
-    with staged(sample) as stage, gate.scratch() as out:
+    with array_on_stream(sample) as array, gate.scratch() as out:
         reader = driver.create_stream()
-        size = stage.layout.dtype.itemsize
-        holder = [sample.export(stage.build(), stream=reader.handle)]
+        size = array.layout.dtype.itemsize
+        holder = [sample.export(array.build(), stream=reader.handle)]
         ptr = holder[0].layout().ptr
         expected = read_device(ptr, size, reader.handle)
-        with gate.controlled(reader.handle, stage.stream), gate.Gate(reader.handle) as shut:
+        with gate.controlled(reader.handle, array.stream), gate.Gate(reader.handle) as shut:
             driver.copy(out, ptr, size, reader.handle)
             holder.clear()
             gc.collect()
-            squatters = [stage.build(sample.case.values(seed)) for seed in (1, 2, 3)]
-            shut.is_overtaken_by(stage.stream)
-        del squatters
+            later_arrays = [array.build(sample.case.values(seed)) for seed in (1, 2, 3)]
+            shut.is_overtaken_by(array.stream)
+        del later_arrays
         if ctypes.string_at(out, size) != expected:
             message = "released memory is reused while the consumer's stream has yet to read it"
             raise Broken(message, "the exported values", "those of a later array")
@@ -160,24 +160,24 @@ def memory_is_not_reused_under_a_reader(sample: Sample) -> None:
 @producer("dlpack.capi.no-sync", STRUCT, AGREES, once=True, after=_SOUND)
 def table_names_the_stream_and_does_not_wait(sample: Sample) -> None:
     _require_device(sample)
-    with staged(sample) as stage:
+    with array_on_stream(sample) as array:
 
         def hand_over(stream: int | None) -> Reading:
-            tensor = export_by_table(stage.obj)
+            tensor = export_by_table(array.obj)
             dlpack.release(tensor)
             return _reading(tensor, stream)
 
-        if _confirmed_order(stage, lambda: hand_over(None)) is Order.BLOCKING:
+        if _confirmed_order(array, lambda: hand_over(None)) is Order.BLOCKING:
             raise Broken("an export through the table blocks the host", "no waiting", Order.BLOCKING.value)
         # A library whose arrays carry their own streams has no current one to name.
-        if sample.subject.use_stream and not stage.is_carried:
-            named = exchange.current_stream(stage.obj, sample.tensor.device) or LEGACY_STREAM
-            ordered(stage.judge(lambda: hand_over(named)), "current_work_stream is not the current stream")
+        if sample.subject.use_stream and not array.is_carried:
+            named = exchange.current_stream(array.obj, sample.tensor.device) or LEGACY_STREAM
+            ordered(array.judge(lambda: hand_over(named)), "current_work_stream is not the current stream")
 
 
 @consumer(VALUES, on="cuda-decoy", after=(IMPORTS,))
-def passes_a_legal_stream(trial: Trial) -> None:
-    for stream in (call.get("stream") for call in _calls_to_a_decoy(trial)):
+def passes_a_legal_stream(attempt: Attempt) -> None:
+    for stream in (call.get("stream") for call in _calls_to_a_decoy(attempt)):
         if stream is not None and (not isinstance(stream, int) or isinstance(stream, bool) or stream < -1):
             raise Broken(
                 "the stream passed is not a legal value", "None, or an int of -1 or more", show(stream)
@@ -185,15 +185,15 @@ def passes_a_legal_stream(trial: Trial) -> None:
 
 
 @consumer("dlpack.stream.zero-forbidden", VALUES, on="cuda-decoy")
-def never_passes_zero(trial: Trial) -> None:
-    if any(call.get("stream") == 0 for call in _calls_to_a_decoy(trial)):
+def never_passes_zero(attempt: Attempt) -> None:
+    if any(call.get("stream") == 0 for call in _calls_to_a_decoy(attempt)):
         raise Broken("the consumer passes stream=0 for CUDA memory", "1 or 2 for a default stream", "0")
 
 
 @consumer("dlpack.dl-device.stream", VALUES, on="cuda-decoy")
-def passes_no_stream_for_a_host_target(trial: Trial) -> None:
+def passes_no_stream_for_a_host_target(attempt: Attempt) -> None:
     calls = [
-        call for call in _calls_to_a_decoy(trial) if tuple(call.get("dl_device") or ())[:1] == (abi.CPU,)
+        call for call in _calls_to_a_decoy(attempt) if tuple(call.get("dl_device") or ())[:1] == (abi.CPU,)
     ]
     if not calls:
         raise Irrelevant("the consumer never asks for an export to the CPU")
@@ -202,25 +202,25 @@ def passes_no_stream_for_a_host_target(trial: Trial) -> None:
 
 
 @consumer(PASSES, IMPORTS, on="pending-write")
-def passes_the_stream_it_uses(trial: Trial) -> str:
-    _require_cuda_group(trial)
-    return ordered(judge_import(trial), "the consumer reads on a stream that it did not pass")
+def passes_the_stream_it_uses(attempt: Attempt) -> str:
+    _require_cuda_group(attempt)
+    return ordered(judge_import(attempt), "the consumer reads on a stream that it did not pass")
 
 
 @consumer("dlpack.capi.no-sync", IMPORTS, OWNERSHIP, on="table-pending-write", after=(PASSES,))
-def works_on_the_tables_stream(trial: Trial) -> str:
-    _require_cuda_group(trial)
-    order = judge_import(trial, prepare=with_exchange_table)
+def works_on_the_tables_stream(attempt: Attempt) -> str:
+    _require_cuda_group(attempt)
+    order = judge_import(attempt, prepare=with_exchange_table)
     return ordered(order, "the consumer takes the table's tensor but not its stream")
 
 
-@consumer("dlpack.stream.capture", IMPORTS, PASSES, on="capture", lenient=True, taints=True)
-def import_keeps_a_capture_valid(trial: Trial) -> None:
-    with current_stream(trial.subject) as current:
-        specimen = trial.specimen(stream=current)
-        trial.take(specimen)
+@consumer("dlpack.stream.capture", IMPORTS, PASSES, on="capture", lenient=True, may_corrupt=True)
+def import_keeps_a_capture_valid(attempt: Attempt) -> None:
+    with current_stream(attempt.subject) as current:
+        specimen = attempt.specimen(stream=current)
+        attempt.take(specimen)
         keep_capture(
-            current or LEGACY_STREAM, partial(trial.take, specimen), "an import on the current stream"
+            current or LEGACY_STREAM, partial(attempt.take, specimen), "an import on the current stream"
         )
 
 
@@ -230,8 +230,8 @@ def _require_device(sample: Sample) -> None:
     require_gpu()
 
 
-def _require_cuda_group(trial: Trial) -> None:
-    if not trial.group:
+def _require_cuda_group(attempt: Attempt) -> None:
+    if not attempt.group:
         raise Irrelevant("needs a GPU and a consumer of device memory")
 
 
@@ -240,26 +240,26 @@ def _reading(tensor: dlpack.Tensor, stream: int | None) -> Reading:
 
 
 def _judge_export(sample: Sample, reader: int, message: str, **keywords: Any) -> str:
-    with staged(sample) as stage:
-        if stage.stream == reader:
+    with array_on_stream(sample) as array:
+        if array.stream == reader:
             raise gate.Inconclusive("the producer works on that very stream; give the Subject `use_stream`")
-        return stage.expect_order(lambda: _reading(sample.export(stage.obj, **keywords), reader), message)
+        return array.expect_order(lambda: _reading(sample.export(array.obj, **keywords), reader), message)
 
 
-def _confirmed_order(stage: Stage, hand_over: Callable[[], Reading]) -> Order:
+def _confirmed_order(array: ArrayOnStream, hand_over: Callable[[], Reading]) -> Order:
     """Where waiting is the fault, a busy machine must not pass for it: it is confirmed with more patience."""
-    order = stage.judge(hand_over)
-    return order if order is Order.RACING else stage.judge(hand_over, 4 * gate.PATIENCE)
+    order = array.judge(hand_over)
+    return order if order is Order.RACING else array.judge(hand_over, 4 * gate.PATIENCE)
 
 
-def _calls_to_a_decoy(trial: Trial) -> list[dict[str, Any]]:
+def _calls_to_a_decoy(attempt: Attempt) -> list[dict[str, Any]]:
     """What the consumer asks of a producer that claims CUDA memory and then declines. It needs no GPU."""
-    if trial.group:
+    if attempt.group:
         raise Irrelevant("the decoy has no memory")
     error = BufferError("this producer only listens")
     decoy = DLPackSpecimen(STANDARD["float32"].values(), device=(abi.CUDA, 0), error=error)
-    with suppress(Refused, Choked):
-        trial.take(decoy)
+    with suppress(Refused, AccidentalError):
+        attempt.take(decoy)
     if not decoy.calls:
         raise NotOffered("the consumer does not ask for CUDA memory here")
     return decoy.calls

@@ -7,7 +7,7 @@ from typing import Any
 
 from conformance.probes import abi, native
 from conformance.rules.dlpack.consumer import IMPORTS, require_versioned
-from conformance.rules.harness.attempt import Choked, Trial
+from conformance.rules.harness.attempt import AccidentalError, Attempt
 from conformance.rules.harness.declare import consumer
 from conformance.specimens import DLPackSpecimen, Export
 from conformance.verdicts import Broken, Harmful, Hazard, Irrelevant, Refused, Unavailable, show, show_error
@@ -29,13 +29,13 @@ class _ProducersError(BufferError):
 
 
 @consumer(RENAME, IMPORTS, on=_STRUCTS, after=("dlpack.version.verify",))
-def renames_the_capsule(trial: Trial) -> str | None:
-    specimen = _specimen_of_struct(trial, keep_capsules=True)
-    result = trial.take(specimen)
+def renames_the_capsule(attempt: Attempt) -> str | None:
+    specimen = _specimen_of_struct(attempt, keep_capsules=True)
+    result = attempt.take(specimen)
     export = specimen.exports[-1]
     name, expected = native.capsule_name(export.capsule), b"used_" + export.name
     if name == export.name:
-        shares = _shares(trial, result, export)
+        shares = _shares(attempt, result, export)
         del result
         gc.collect()
         if not shares and not export.deleter_calls:
@@ -46,9 +46,9 @@ def renames_the_capsule(trial: Trial) -> str | None:
 
 
 @consumer("dlpack.capsule.name-static", IMPORTS, RENAME, on="name-after-release")
-def name_outlives_the_result(trial: Trial) -> None:
-    specimen = trial.specimen(keep_capsules=True)
-    result = trial.take(specimen)
+def name_outlives_the_result(attempt: Attempt) -> None:
+    specimen = attempt.specimen(keep_capsules=True)
+    result = attempt.take(specimen)
     capsule = specimen.exports[-1].capsule
     name = native.capsule_name(capsule)
     del result
@@ -58,31 +58,31 @@ def name_outlives_the_result(trial: Trial) -> None:
 
 
 @consumer(ONCE, IMPORTS, on=_STRUCTS, after=(RENAME,))
-def deletes_once_when_done(trial: Trial) -> None:
-    judge_deletion(trial, [_specimen_of_struct(trial, spoil_on_delete=True)])
+def deletes_once_when_done(attempt: Attempt) -> None:
+    judge_deletion(attempt, [_specimen_of_struct(attempt, spoil_on_delete=True)])
 
 
 @consumer("dlpack.deleter.on-refusal", IMPORTS, on="refused-tensor", after=(ONCE, "dlpack.dtype.known-code"))
-def deletes_what_it_refuses(trial: Trial) -> None:
+def deletes_what_it_refuses(attempt: Attempt) -> None:
     for fields in _REFUSABLE:
-        specimen = trial.specimen(fields=fields)
+        specimen = attempt.specimen(fields=fields)
         try:
-            trial.take(specimen)
-        except (Refused, Choked):
+            attempt.take(specimen)
+        except (Refused, AccidentalError):
             break
     else:
         raise Irrelevant("the consumer refuses none of the odd tensors")
-    _judge_count(trial, specimen.exports, "a refused tensor")
+    _judge_count(attempt, specimen.exports, "a refused tensor")
 
 
 @consumer("dlpack.deleter.nullable", IMPORTS, on=[f"null-deleter-{kind}" for kind in _STRUCTS], after=(ONCE,))
-def copes_with_a_null_deleter(trial: Trial) -> None:
-    specimen = _specimen_of_struct(trial, fields={"deleter": 0})
-    trial.verify(trial.take(specimen), specimen.values)
+def copes_with_a_null_deleter(attempt: Attempt) -> None:
+    specimen = _specimen_of_struct(attempt, fields={"deleter": 0})
+    attempt.verify(attempt.take(specimen), specimen.values)
     # A deferred call of the deleter has happened by the time that a later tensor's has.
-    later = trial.specimen()
-    trial.take(later)
-    trial.settles(lambda: all(export.deleter_calls for export in later.exports))
+    later = attempt.specimen()
+    attempt.take(later)
+    attempt.settles(lambda: all(export.deleter_calls for export in later.exports))
 
 
 @consumer(
@@ -90,14 +90,14 @@ def copes_with_a_null_deleter(trial: Trial) -> None:
     IMPORTS,
     on=[f"consumed-{kind}" for kind in _STRUCTS],
     after=("dlpack.version.verify",),
-    taints=True,
+    may_corrupt=True,
 )
-def refuses_a_consumed_capsule(trial: Trial) -> str:
-    specimen = _specimen_of_struct(trial)
+def refuses_a_consumed_capsule(attempt: Attempt) -> str:
+    specimen = _specimen_of_struct(attempt)
     specimen.name = b"used_" + (
-        abi.VERSIONED_NAME if specimen.version and _asks_versioned(trial) else abi.LEGACY_NAME
+        abi.VERSIONED_NAME if specimen.version and _asks_versioned(attempt) else abi.LEGACY_NAME
     )
-    return trial.must_refuse(specimen, "a capsule that was consumed before")
+    return attempt.must_refuse(specimen, "a capsule that was consumed before")
 
 
 @consumer(
@@ -106,28 +106,28 @@ def refuses_a_consumed_capsule(trial: Trial) -> str:
     on="misnamed",
     after=("dlpack.capsule.single-use",),
     lenient=True,
-    taints=True,
+    may_corrupt=True,
 )
-def refuses_a_foreign_capsule(trial: Trial) -> str:
-    return trial.must_refuse(trial.specimen(name=b"something_else"), "a capsule of another name")
+def refuses_a_foreign_capsule(attempt: Attempt) -> str:
+    return attempt.must_refuse(attempt.specimen(name=b"something_else"), "a capsule of another name")
 
 
-@consumer("dlpack.version.major-mismatch", IMPORTS, on="foreign-major", taints=True)
-def refuses_a_foreign_major_version(trial: Trial) -> None:
-    version = (max(require_versioned(trial)[0], abi.VERSION[0]) + 1, 0)
+@consumer("dlpack.version.major-mismatch", IMPORTS, on="foreign-major", may_corrupt=True)
+def refuses_a_foreign_major_version(attempt: Attempt) -> None:
+    version = (max(require_versioned(attempt)[0], abi.VERSION[0]) + 1, 0)
     # The second time, all that follows the flags is garbage, as it could be in another ABI.
     for fields in ({}, {"data": _WILD_POINTER, "shape": None, "strides": None, "ndim": 3}):
-        specimen = trial.specimen(version=version, fields=fields)
-        trial.must_refuse(specimen, f"a tensor of major version {version[0]}")
-        if all(export.versioned for export in specimen.exports) and _releases_at_all(trial):
-            _judge_count(trial, specimen.exports, "a tensor of a foreign version")
+        specimen = attempt.specimen(version=version, fields=fields)
+        attempt.must_refuse(specimen, f"a tensor of major version {version[0]}")
+        if all(export.versioned for export in specimen.exports) and _releases_at_all(attempt):
+            _judge_count(attempt, specimen.exports, "a tensor of a foreign version")
 
 
 @consumer("dlpack.import.propagate", IMPORTS, on="producer-raises")
-def lets_the_producers_exception_through(trial: Trial) -> None:
+def lets_the_producers_exception_through(attempt: Attempt) -> None:
     error = _ProducersError("this array cannot be exported")
     try:
-        trial.call(trial.specimen(error=error))
+        attempt.call(attempt.specimen(error=error))
     except BufferError:
         return
     except Exception as other:
@@ -136,10 +136,10 @@ def lets_the_producers_exception_through(trial: Trial) -> None:
 
 
 @consumer("dlpack.import.no-protocol", IMPORTS, on="no-protocol", lenient=True)
-def refuses_an_object_with_no_protocol(trial: Trial) -> None:
+def refuses_an_object_with_no_protocol(attempt: Attempt) -> None:
     expected = "AttributeError or TypeError"
     try:
-        trial.call(object())
+        attempt.call(object())
     except (AttributeError, TypeError):
         return
     except Exception as error:
@@ -149,55 +149,55 @@ def refuses_an_object_with_no_protocol(trial: Trial) -> None:
     raise Hazard("an object with no protocol is accepted", expected, "a result")
 
 
-def judge_deletion(trial: Trial, holder: list[DLPackSpecimen]) -> None:
+def judge_deletion(attempt: Attempt, holder: list[DLPackSpecimen]) -> None:
     """Imports the specimen in `holder`, which must be the only reference to it."""
     exports, values = holder[0].exports, holder[0].values
-    result = trial.take(holder.pop())
+    result = attempt.take(holder.pop())
     gc.collect()
     if deleted := [export for export in exports if export.deleter_calls]:
         try:
-            trial.read(result)  # lets a copy that is still under way finish
+            attempt.read(result)  # lets a copy that is still under way finish
             for export in deleted:
                 export.storage.spoil()
-            trial.verify(result, values, "the deleter runs while the memory is still in use")
+            attempt.verify(result, values, "the deleter runs while the memory is still in use")
         except Unavailable:
             pass
     del result
-    _judge_count(trial, exports, "an imported tensor")
+    _judge_count(attempt, exports, "an imported tensor")
 
 
-def _judge_count(trial: Trial, exports: list[Export], what: str) -> None:
-    if not trial.settles(lambda: all(export.deleter_calls for export in exports)):
+def _judge_count(attempt: Attempt, exports: list[Export], what: str) -> None:
+    if not attempt.settles(lambda: all(export.deleter_calls for export in exports)):
         raise Harmful(f"the deleter of {what} never runs", "1 call", "0 calls")
     if (most := max((export.deleter_calls for export in exports), default=1)) > 1:
         raise Harmful(f"the deleter of {what} runs more than once", "1 call", f"{most} calls")
 
 
-def _releases_at_all(trial: Trial) -> bool:
+def _releases_at_all(attempt: Attempt) -> bool:
     """If not, that is another rule's finding."""
-    specimen = trial.specimen()
-    trial.take(specimen)
-    return trial.settles(lambda: all(export.deleter_calls == 1 for export in specimen.exports))
+    specimen = attempt.specimen()
+    attempt.take(specimen)
+    return attempt.settles(lambda: all(export.deleter_calls == 1 for export in specimen.exports))
 
 
-def _asks_versioned(trial: Trial) -> bool:
+def _asks_versioned(attempt: Attempt) -> bool:
     try:
-        return bool(require_versioned(trial))
+        return bool(require_versioned(attempt))
     except Refused:
         return False
 
 
-def _specimen_of_struct(trial: Trial, **options: Any) -> DLPackSpecimen:
+def _specimen_of_struct(attempt: Attempt, **options: Any) -> DLPackSpecimen:
     """A specimen of the struct that the scenario's name ends in."""
-    version = _STRUCTS[trial.scenario.rpartition("-")[2]]
-    if version is None and not _asks_versioned(trial):
+    version = _STRUCTS[attempt.scenario.rpartition("-")[2]]
+    if version is None and not _asks_versioned(attempt):
         raise Irrelevant("the newest struct that the consumer knows is the legacy one")
-    specimen: DLPackSpecimen = trial.specimen(version=version, **options)
+    specimen: DLPackSpecimen = attempt.specimen(version=version, **options)
     return specimen
 
 
-def _shares(trial: Trial, result: Any, export: Export) -> bool:
+def _shares(attempt: Attempt, result: Any, export: Export) -> bool:
     try:
-        return trial.shares(result, export.storage)
+        return attempt.shares(result, export.storage)
     except Unavailable:
         return False

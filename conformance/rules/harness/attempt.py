@@ -64,25 +64,25 @@ _PLAIN_CANDIDATES = [
 ]
 
 
-class Choked(Hazard):
+class AccidentalError(Hazard):
     """The subject raised by accident rather than by design."""
 
     blocks = True
 
 
 @dataclass(frozen=True)
-class Diet:
+class SimplestInput:
     """The simplest input that a consumer takes. `other_strides` spells C order the less usual way."""
 
     case: Case
     other_strides: bool
 
 
-_diets: dict[tuple[Subject, str, str], Diet] = {}
+_simplest_inputs: dict[tuple[Subject, str, str], SimplestInput] = {}
 
 
 @dataclass
-class Trial:
+class Attempt:
     subject: Subject
     protocol: str
     group: str
@@ -97,22 +97,22 @@ class Trial:
         return self.group or "cpu"
 
     @property
-    def diet(self) -> Diet:
+    def simplest(self) -> SimplestInput:
         key = (self.subject, self.protocol, self.group)
-        if key not in _diets:
-            _diets[key] = self._find_diet()
-        return _diets[key]
+        if key not in _simplest_inputs:
+            _simplest_inputs[key] = self._find_simplest()
+        return _simplest_inputs[key]
 
-    def has_diet(self) -> bool:
+    def takes_any_input(self) -> bool:
         try:
-            return bool(self.diet)
+            return bool(self.simplest)
         except Outcome:
             return False
 
     @property
     def case(self) -> Case:
         """The standard case that the scenario is named after, in a type that the consumer takes."""
-        plain, case = self.diet.case, STANDARD.get(self.scenario)
+        plain, case = self.simplest.case, STANDARD.get(self.scenario)
         if self.explored or case is None:
             return self.explored or plain
         if self.scenario not in STRIDE_SCENARIOS:
@@ -123,10 +123,12 @@ class Trial:
             case, dtype=plain.dtype, strides=tuple(step // old * new for step in case.strides or ())
         )
 
-    def specimen(self, values: Array | None = None, diet: Diet | None = None, **options: Any) -> Any:
-        diet = diet or self.diet
-        values = diet.case.values() if values is None else values
-        respell = diet.other_strides and values.strides == compact_strides(values.shape, values.itemsize)
+    def specimen(
+        self, values: Array | None = None, simplest: SimplestInput | None = None, **options: Any
+    ) -> Any:
+        simplest = simplest or self.simplest
+        values = simplest.case.values() if values is None else values
+        respell = simplest.other_strides and values.strides == compact_strides(values.shape, values.itemsize)
         if self.protocol == DLPACK:
             options["fields"] = ({"strides": None} if respell else {}) | options.get("fields", {})
             return DLPackSpecimen(values, **{"kind": self.kind, **options})
@@ -139,7 +141,7 @@ class Trial:
         return self.subject.consumers[self.protocol](obj, **keywords)
 
     def take(self, specimen: object, **keywords: Any) -> Any:
-        """Raises `Refused` or `Choked` if the consumer raises."""
+        """Raises `Refused` or `AccidentalError` if the consumer raises."""
         try:
             return self.call(specimen, **keywords)
         except Outcome:
@@ -148,7 +150,9 @@ class Trial:
             text, accidental = show_error(error), is_accident(error)
         # Raised out here, so that the consumer's frames, and any capsule in them, are gone.
         if accidental:
-            raise Choked("the consumer trips over legal input", "the array, or a deliberate refusal", text)
+            raise AccidentalError(
+                "the consumer trips over legal input", "the array, or a deliberate refusal", text
+            )
         raise Refused(f"refused: {text}")
 
     def takes_keyword(self, keyword: str) -> bool:
@@ -193,15 +197,15 @@ class Trial:
         """As `imports`, for a form so common that tripping over it breaks the rule."""
         try:
             return self.imports(**options)
-        except Choked as choked:
-            raise Broken(f"the consumer trips over {what}", choked.expected, choked.observed) from None
+        except AccidentalError as accident:
+            raise Broken(f"the consumer trips over {what}", accident.expected, accident.observed) from None
 
     def must_refuse(self, specimen: object, what: str) -> str:
         """The result of a wrongful import is never read."""
         try:
             self.take(specimen)
-        except Choked as choked:
-            return f"refused: {choked.observed}"
+        except AccidentalError as accident:
+            return f"refused: {accident.observed}"
         except Refused as refusal:
             return refusal.message
         raise Broken(f"the consumer accepts {what}", "an exception", "a result")
@@ -221,17 +225,17 @@ class Trial:
         """Waits for `condition`, importing meanwhile: some libraries release things on their next call."""
         return eventually(condition, lambda: self.take(self.specimen()))
 
-    def _find_diet(self) -> Diet:
+    def _find_simplest(self) -> SimplestInput:
         if self.group:
             require_gpu()
         reasons = []
-        for diet in (Diet(case, other) for case in _PLAIN_CANDIDATES for other in (False, True)):
-            specimen = self.specimen(diet=diet)
+        for simplest in (SimplestInput(case, other) for case in _PLAIN_CANDIDATES for other in (False, True)):
+            specimen = self.specimen(simplest=simplest)
             try:
                 self.take(specimen)
                 if specimen.calls:
-                    return diet
-            except (Refused, Choked) as refusal:
+                    return simplest
+            except (Refused, AccidentalError) as refusal:
                 reasons += [refusal.observed or refusal.message] * bool(specimen.calls)
         if not reasons:
             raise NotOffered(f"the consumer does not read {self.protocol} from {self.kind} memory")

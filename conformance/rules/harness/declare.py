@@ -11,9 +11,9 @@ F = TypeVar("F", bound=Callable[..., str | None])
 Role = Literal["producer", "consumer"]
 
 
-class Scope(enum.Enum):
-    EVERY = "every case"
-    FIRST = "the first case of each group that meets the prerequisites"
+class RunsOn(enum.Enum):
+    EVERY_CASE = "every case"
+    FIRST_CASE = "the first case of each group that meets the prerequisites"
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,19 +24,19 @@ class Check:
     needs: rules that must have passed, or only warned, on the same case.
     after: rules that must not have failed there; they may have been refused or not applied.
     lenient: no spec binds the subject here, so even a crash is a warning.
-    taints: a finding may have corrupted the process, so no later finding from it is trusted.
+    may_corrupt: a finding may have corrupted the process, so no later finding from it is trusted.
     at_exit: the check only arms a call, and the verdict is how the process then shuts down.
     """
 
     rule: str
     role: Role
     run: Callable[[Any], str | None]
-    scope: Scope = Scope.EVERY
+    runs_on: RunsOn = RunsOn.EVERY_CASE
     scenarios: tuple[str, ...] = ()
     needs: tuple[str, ...] = ()
     after: tuple[str, ...] = ()
     lenient: bool = False
-    taints: bool = False
+    may_corrupt: bool = False
     at_exit: bool = False
 
 
@@ -45,12 +45,15 @@ CHECKS: dict[tuple[str, Role], Check] = {}
 
 def producer(rule: str, *needs: str, once: bool = False, **traits: Any) -> Callable[[F], F]:
     """Declares the check that a producer obeys `rule`. It is given a `Sample`."""
-    scope = Scope.FIRST if once else Scope.EVERY
-    return _declare(rule, "producer", scope=scope, needs=needs, **traits)
+    runs_on = RunsOn.FIRST_CASE if once else RunsOn.EVERY_CASE
+    return _declare(rule, "producer", runs_on=runs_on, needs=needs, **traits)
 
 
 def consumer(rule: str, *needs: str, on: Any, **traits: Any) -> Callable[[F], F]:
-    """Declares the check that a consumer obeys `rule`, in each scenario of `on`. It is given a `Trial`."""
+    """Declares the check that a consumer obeys `rule`. The check is given an `Attempt`.
+
+    `on` names the scenario, or the scenarios, that it runs in. `needs` and `traits` are fields of `Check`.
+    """
     scenarios = (on,) if isinstance(on, str) else tuple(on)
     return _declare(rule, "consumer", scenarios=scenarios, needs=needs, **traits)
 

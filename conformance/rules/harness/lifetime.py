@@ -30,17 +30,17 @@ def eventually(
     condition: Callable[[], bool], nudge: Callable[[], object], rounds: int = _SETTLING_ROUNDS
 ) -> bool:
     """Gives a release that is deferred, to a collection, a thread or the next call, time to happen."""
-    for attempt in range(rounds):
+    for number in range(rounds):
         gc.collect()
         if condition():
             return True
         with suppress(Outcome):
             nudge()
-        time.sleep(0.002 * attempt)
+        time.sleep(0.002 * number)
     return condition()
 
 
-class Source:
+class DroppableArray:
     """A new object of the subject's, which can be dropped to see what then becomes of its memory."""
 
     def __init__(self, sample: Sample) -> None:
@@ -88,10 +88,10 @@ class Source:
     def confirm(self, layout: Layout, snapshot: Array, message: str) -> None:
         """Fails unless the memory still holds `snapshot`, after allocations that would reuse it."""
         self._read(layout, message)
-        squatters: list[object] = [np.full(snapshot.nbytes, 0xDD, np.uint8) for _ in range(_REPEATS)]
+        later_arrays: list[object] = [np.full(snapshot.nbytes, 0xDD, np.uint8) for _ in range(_REPEATS)]
         case = self._sample.case
         with suppress(Outcome):
-            squatters += [self._sample.build(case.values(seed) if case else None) for seed in (1, 2, 3)]
+            later_arrays += [self._sample.build(case.values(seed) if case else None) for seed in (1, 2, 3)]
         now = self._read(layout, message)
         if not same_values(snapshot, now):
             raise Harmful(message, contrast(snapshot, now)[0], "another value: the memory has been reused")
@@ -114,7 +114,7 @@ def find_leak(sample: Sample, exercise: Callable[[Any], object]) -> str | None:
 
 def _reference_drift(sample: Sample, exercise: Callable[[Any], object]) -> str | None:
     obj = sample.build()
-    ballast = [obj] * (2 * _REPEATS)  # so that releasing too often is counted and does not crash
+    spare_references = [obj] * (2 * _REPEATS)  # so that releasing too often is counted and does not crash
     exercise(obj)
     gc.collect()
     before = sys.getrefcount(obj)
@@ -123,7 +123,7 @@ def _reference_drift(sample: Sample, exercise: Callable[[Any], object]) -> str |
     if not eventually(lambda: sys.getrefcount(obj) < before + _REPEATS, lambda: exercise(sample.build())):
         return "each export leaves a reference to the array behind"
     if sys.getrefcount(obj) <= before - _REPEATS:
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(ballast))
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(spare_references))
         raise Harmful(
             "the array is released more often than it is held", "a steady reference count", "a falling one"
         )
@@ -131,7 +131,7 @@ def _reference_drift(sample: Sample, exercise: Callable[[Any], object]) -> str |
 
 
 def _survivor(sample: Sample, exercise: Callable[[Any], object]) -> str | None:
-    control, source = Source(sample), Source(sample)
+    control, source = DroppableArray(sample), DroppableArray(sample)
     untouched, watched = control.watchers(), source.watchers()
     exercise(source.obj)
     control.drop()

@@ -1,4 +1,4 @@
-"""Sets the stage for a gated check: finds the stream that a producer writes on, or a consumer reads on."""
+"""For the checks on stream order: finds the stream that a producer writes on or a consumer reads on."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from conformance import gate, probes
 from conformance.gate import Order, Reading
 from conformance.probes import Layout, dlpack, exchange, interface, stream
 from conformance.probes.memory import LEGACY_STREAM, memory_kind
-from conformance.rules.harness.attempt import Trial
+from conformance.rules.harness.attempt import Attempt
 from conformance.rules.harness.sample import Sample
 from conformance.specimens.storage import require_gpu
 from conformance.subject import Subject, names_keyword
@@ -31,7 +31,7 @@ class VoidedCapture(Broken):
 
 
 @dataclass(frozen=True)
-class Stage:
+class ArrayOnStream:
     """An array, and the stream on which its library takes pending work on it to be.
 
     is_carried: the array has a stream of its own. is_guess: all that names the stream is a NULL.
@@ -90,7 +90,7 @@ def device_layout(obj: object) -> Layout:
 
 
 @contextmanager
-def staged(sample: Sample) -> Iterator[Stage]:
+def array_on_stream(sample: Sample) -> Iterator[ArrayOnStream]:
     device_layout(sample.obj)
     with ExitStack() as stack:
         keywords = {}
@@ -100,7 +100,9 @@ def staged(sample: Sample) -> Iterator[Stage]:
             handle = stack.enter_context(current_stream(sample.subject)) or _declared_stream(sample.obj)
         obj = sample.build(**keywords)
         build = partial(sample.build, **keywords)
-        yield Stage(obj, device_layout(obj), handle or LEGACY_STREAM, build, bool(keywords), not handle)
+        yield ArrayOnStream(
+            obj, device_layout(obj), handle or LEGACY_STREAM, build, bool(keywords), not handle
+        )
 
 
 def _declared_stream(obj: Any) -> int:
@@ -115,29 +117,29 @@ def _declared_stream(obj: Any) -> int:
     )
 
 
-def judge_import(trial: Trial, prepare: Callable[[Any], object] = id) -> Order:
+def judge_import(attempt: Attempt, prepare: Callable[[Any], object] = id) -> Order:
     """Has the consumer import a specimen while a write to it is pending on the specimen's stream."""
     require_gpu()
     producer, side = driver.create_stream(), driver.create_stream()
-    specimen = trial.specimen(stream=producer.handle)
+    specimen = attempt.specimen(stream=producer.handle)
     prepare(specimen)
     judge = partial(gate.judge, producer.handle, specimen.storage.ptr, specimen.values.itemsize)
 
     def fetch_later() -> Callable[[], bytes]:
-        result = trial.take(specimen)
-        return lambda: np.ravel(trial.read(result))[:1].tobytes()
+        result = attempt.take(specimen)
+        return lambda: np.ravel(attempt.read(result))[:1].tobytes()
 
     def read_on_the_stream_passed() -> Reading:
-        result = trial.take(specimen)
+        result = attempt.take(specimen)
         passed = specimen.calls[-1].get("stream")
         return Reading(specimen.storage.ptr, passed or LEGACY_STREAM, result)
 
-    with current_stream(trial.subject) as current:
-        layout = trial.layout_of(trial.take(specimen))
+    with current_stream(attempt.subject) as current:
+        layout = attempt.layout_of(attempt.take(specimen))
         is_view = layout is not None and specimen.storage.holds(layout.ptr)
-        if not is_view and (trial.subject.read or layout is None or not layout.on_device):
+        if not is_view and (attempt.subject.read or layout is None or not layout.on_device):
             return judge(fetch_later)
-        order = judge(lambda: _next_read(trial, trial.take(specimen), current, side.handle))
+        order = judge(lambda: _next_read(attempt, attempt.take(specimen), current, side.handle))
         # With no current stream to go by, a race may be the fault of the view's own export.
         has_passed_one = bool(specimen.calls) and specimen.calls[-1].get("stream") != -1
         if order is Order.RACING and current is None and is_view and has_passed_one:
@@ -153,7 +155,7 @@ def named_stream(result: object) -> int | None:
         return None
 
 
-def _next_read(trial: Trial, result: Any, current: int | None, side: int) -> Reading:
+def _next_read(attempt: Attempt, result: Any, current: int | None, side: int) -> Reading:
     """Where and on which stream the next operation on a consumer's result would read."""
     with suppress(Exception):
         described = interface.layout(result, interface.CUDA)
@@ -163,7 +165,7 @@ def _next_read(trial: Trial, result: Any, current: int | None, side: int) -> Rea
         with suppress(Exception):
             exported = dlpack.decode(dlpack.request(result, stream=side)).layout()
             return Reading(exported.ptr, side, exported)
-    if (layout := trial.layout_of(result)) is None:
+    if (layout := attempt.layout_of(result)) is None:
         raise Unavailable("the result cannot be read while a write is pending")
     return Reading(layout.ptr, current or LEGACY_STREAM, (result, layout))
 

@@ -5,16 +5,16 @@ from __future__ import annotations
 from dataclasses import replace
 
 from conformance import probes
-from conformance.rules.harness.attempt import Trial
+from conformance.rules.harness.attempt import Attempt
 from conformance.verdicts import Hazard, Irrelevant
 
 WRITABILITY_SCENARIOS = ("stays-read-only", "stays-writable")
 
 
-def judge_writability(trial: Trial) -> str | None:
-    readonly = trial.scenario == "stays-read-only"
-    specimen = trial.specimen(replace(trial.diet.case, readonly=readonly).values())
-    result = trial.take(specimen)
+def judge_writability(attempt: Attempt) -> str | None:
+    readonly = attempt.scenario == "stays-read-only"
+    specimen = attempt.specimen(replace(attempt.simplest.case, readonly=readonly).values())
+    result = attempt.take(specimen)
     layouts = [layout for _, layout in probes.layouts(result)]
     views = [layout for layout in layouts if specimen.storage.holds(layout.ptr)]
     if layouts and not views:

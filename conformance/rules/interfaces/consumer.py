@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from conformance.cases import Case
-from conformance.rules.harness.attempt import STRIDE_SCENARIOS, VALUE_SCENARIOS, Choked, Trial
+from conformance.rules.harness.attempt import STRIDE_SCENARIOS, VALUE_SCENARIOS, AccidentalError, Attempt
 from conformance.rules.harness.declare import consumer
 from conformance.rules.harness.writability import WRITABILITY_SCENARIOS, judge_writability
 from conformance.specimens import ABSENT, ArrayStructSpecimen
@@ -61,77 +61,77 @@ def for_both(host: str, cuda: str = "", **traits: Any) -> Callable[[Any], Any]:
 
 
 @for_both("import.values", on=(*VALUE_SCENARIOS, *_TYPES))
-def imports_the_values(trial: Trial) -> str | None:
-    if trial.scenario == "unaligned" and trial.kind != "cpu":
+def imports_the_values(attempt: Attempt) -> str | None:
+    if attempt.scenario == "unaligned" and attempt.kind != "cpu":
         raise Irrelevant("a GPU cannot read misaligned elements")
-    return trial.imports()
+    return attempt.imports()
 
 
 @for_both("strides.bytes", on=(*STRIDE_SCENARIOS, "odd-stride"))
-def follows_the_strides(trial: Trial) -> str | None:
-    if trial.scenario == "odd-stride" and trial.kind != "cpu":
+def follows_the_strides(attempt: Attempt) -> str | None:
+    if attempt.scenario == "odd-stride" and attempt.kind != "cpu":
         # No multiple of the item size, yet aligned well enough for a GPU to read each part.
-        return trial.imports(Case("complex64", (4,), (12,)))
-    return trial.imports()
+        return attempt.imports(Case("complex64", (4,), (12,)))
+    return attempt.imports()
 
 
 @for_both("strides.absent", "strides.none-contiguous", on=_NO_STRIDES)
-def reads_no_strides_as_c_order(trial: Trial) -> str | None:
-    return trial.imports_or_breaks(
-        "a dict that gives no strides", keys={"strides": _NO_STRIDES[trial.scenario]}
+def reads_no_strides_as_c_order(attempt: Attempt) -> str | None:
+    return attempt.imports_or_breaks(
+        "a dict that gives no strides", keys={"strides": _NO_STRIDES[attempt.scenario]}
     )
 
 
 @for_both("import.optional-keys", on=_OPTIONAL_KEYS)
-def needs_no_optional_key(trial: Trial) -> str | None:
-    return trial.imports_or_breaks("an optional key", keys=_OPTIONAL_KEYS[trial.scenario])
+def needs_no_optional_key(attempt: Attempt) -> str | None:
+    return attempt.imports_or_breaks("an optional key", keys=_OPTIONAL_KEYS[attempt.scenario])
 
 
 @for_both("data.read-only", on=WRITABILITY_SCENARIOS)
-def keeps_the_read_only_flag(trial: Trial) -> str | None:
-    return judge_writability(trial)
+def keeps_the_read_only_flag(attempt: Attempt) -> str | None:
+    return judge_writability(attempt)
 
 
 @for_both("mask.refuse", on="mask", lenient=True)
-def does_not_drop_a_mask(trial: Trial) -> str | None:
-    valid = trial.specimen(replace(trial.case, dtype="bool").values())
-    specimen = trial.specimen(keys={"mask": valid})
+def does_not_drop_a_mask(attempt: Attempt) -> str | None:
+    valid = attempt.specimen(replace(attempt.case, dtype="bool").values())
+    specimen = attempt.specimen(keys={"mask": valid})
     try:
-        trial.take(specimen)
-    except (Refused, Choked) as refusal:
+        attempt.take(specimen)
+    except (Refused, AccidentalError) as refusal:
         return refusal.observed or refusal.message
     if not valid.calls:
         raise Broken("the mask is dropped, so invalid elements pass for values", "an exception", "a result")
     return "the consumer reads the mask"
 
 
-@for_both("import.malformed", on=_MALFORMED, lenient=True, taints=True)
-def refuses_malformed_dicts(trial: Trial) -> str:
-    what, keys = _MALFORMED[trial.scenario]
-    return trial.must_refuse(trial.specimen(keys=keys), what)
+@for_both("import.malformed", on=_MALFORMED, lenient=True, may_corrupt=True)
+def refuses_malformed_dicts(attempt: Attempt) -> str:
+    what, keys = _MALFORMED[attempt.scenario]
+    return attempt.must_refuse(attempt.specimen(keys=keys), what)
 
 
-@for_both("int.overflow", on=_OVERFLOWING, lenient=True, taints=True)
-def refuses_overflowing_numbers(trial: Trial) -> str:
-    what, keys = _OVERFLOWING[trial.scenario]
-    return trial.must_refuse(trial.specimen(keys=keys), what)
+@for_both("int.overflow", on=_OVERFLOWING, lenient=True, may_corrupt=True)
+def refuses_overflowing_numbers(attempt: Attempt) -> str:
+    what, keys = _OVERFLOWING[attempt.scenario]
+    return attempt.must_refuse(attempt.specimen(keys=keys), what)
 
 
 @for_both("lifetime.hold-ref", on="exporter-dropped")
-def holds_the_exporter(trial: Trial) -> str | None:
-    specimen = trial.specimen()
+def holds_the_exporter(attempt: Attempt) -> str | None:
+    specimen = attempt.specimen()
     exporter, storage = weakref.ref(specimen), specimen.storage
-    result = trial.take(specimen)
+    result = attempt.take(specimen)
     del specimen
     gc.collect()
     if exporter() is None:
-        if trial.shares(result, storage):
+        if attempt.shares(result, storage):
             raise Broken(
                 "the result views memory whose exporter is gone", "a reference to the exporter", "none"
             )
         return "the consumer copies"
     del result
-    if not trial.settles(lambda: exporter() is None):
+    if not attempt.settles(lambda: exporter() is None):
         raise Harmful("the exporter is never released", "no reference once the result is gone", "a leak")
     return None
 
@@ -141,20 +141,20 @@ def holds_the_exporter(trial: Trial) -> str | None:
     "ai.import.values",
     on=("data-buffer", "data-read-only-buffer", "data-two-bytes", "data-none"),
 )
-def reads_data_from_a_buffer(trial: Trial) -> None:
+def reads_data_from_a_buffer(attempt: Attempt) -> None:
     # A buffer of two items can be mistaken for the (pointer, read-only) pair.
-    case = Case("uint8", (2,)) if trial.scenario == "data-two-bytes" else trial.case
-    values = replace(case, readonly="read-only" in trial.scenario).values()
-    specimen = trial.specimen(
-        values, data="self" if trial.scenario == "data-none" else "buffer", at_start=True
+    case = Case("uint8", (2,)) if attempt.scenario == "data-two-bytes" else attempt.case
+    values = replace(case, readonly="read-only" in attempt.scenario).values()
+    specimen = attempt.specimen(
+        values, data="self" if attempt.scenario == "data-none" else "buffer", at_start=True
     )
-    result = trial.take(specimen)
+    result = attempt.take(specimen)
     if not specimen.calls:
         raise NotOffered("the consumer prefers the buffer protocol")
-    trial.verify(result, values)
+    attempt.verify(result, values)
     del specimen
     gc.collect()
-    trial.verify(result, values, "the buffer is freed while the result views it")
+    attempt.verify(result, values, "the buffer is freed while the result views it")
 
 
 @consumer(
@@ -163,11 +163,11 @@ def reads_data_from_a_buffer(trial: Trial) -> None:
     on=("buffer-offset", "pointer-offset"),
     after=("ai.data.buffer",),
 )
-def applies_the_offset_to_buffers_only(trial: Trial) -> str | None:
+def applies_the_offset_to_buffers_only(attempt: Attempt) -> str | None:
     return (
-        trial.imports(data="buffer")
-        if trial.scenario == "buffer-offset"
-        else trial.imports(keys={"offset": 64})
+        attempt.imports(data="buffer")
+        if attempt.scenario == "buffer-offset"
+        else attempt.imports(keys={"offset": 64})
     )
 
 
@@ -177,51 +177,51 @@ def applies_the_offset_to_buffers_only(trial: Trial) -> str | None:
     on="short-buffer",
     after=("ai.data.buffer",),
     lenient=True,
-    taints=True,
+    may_corrupt=True,
 )
-def refuses_a_short_buffer(trial: Trial) -> str:
-    return trial.must_refuse(
-        trial.specimen(keys={"data": bytearray(4)}), "a buffer that is shorter than the array"
+def refuses_a_short_buffer(attempt: Attempt) -> str:
+    return attempt.must_refuse(
+        attempt.specimen(keys={"data": bytearray(4)}), "a buffer that is shorter than the array"
     )
 
 
 @consumer("ai.version.future", "ai.import.values", on="future-version")
-def takes_a_future_version(trial: Trial) -> str | None:
+def takes_a_future_version(attempt: Attempt) -> str | None:
     try:
-        return trial.imports(keys={"version": 4})
+        return attempt.imports(keys={"version": 4})
     except Refused as refusal:
         raise Broken("a higher version is refused", "the array", refusal.message) from None
 
 
 @consumer("ai.struct.descr-flag", "ai.import.values", on="stray-descr")
-def reads_descr_only_if_flagged(trial: Trial) -> None:
-    values = trial.case.values()
+def reads_descr_only_if_flagged(attempt: Attempt) -> None:
+    values = attempt.case.values()
     control = ArrayStructSpecimen(values)
-    with suppress(Refused, Choked):
-        trial.take(control)
+    with suppress(Refused, AccidentalError):
+        attempt.take(control)
     if not control.calls:
         raise NotOffered("the consumer does not read __array_struct__")
     specimen = ArrayStructSpecimen(values, stray_descr=[("", np.dtype(f"S{values.itemsize}").str)])
-    trial.verify(trial.take(specimen), values, "descr is read though its flag is clear")
+    attempt.verify(attempt.take(specimen), values, "descr is read though its flag is clear")
 
 
 @consumer("cai.version.int", "cai.import.values", on=("version-0", "version-1", "version-2"))
-def reads_older_versions(trial: Trial) -> str | None:
-    keys = {"version": int(trial.scenario[-1]), "stream": ABSENT}
-    return trial.imports(keys=keys)
+def reads_older_versions(attempt: Attempt) -> str | None:
+    keys = {"version": int(attempt.scenario[-1]), "stream": ABSENT}
+    return attempt.imports(keys=keys)
 
 
 @consumer("cai.sync.none-free", "cai.import.values", on="stream-absent")
-def needs_no_stream(trial: Trial) -> str | None:
-    return trial.imports(keys={"stream": ABSENT})
+def needs_no_stream(attempt: Attempt) -> str | None:
+    return attempt.imports(keys={"stream": ABSENT})
 
 
 @consumer("cai.stream.values", "cai.import.values", on=("legacy-stream", "per-thread-stream"))
-def takes_the_default_streams(trial: Trial) -> str | None:
+def takes_the_default_streams(attempt: Attempt) -> str | None:
     require_gpu()
-    return trial.imports(stream=1 if trial.scenario == "legacy-stream" else 2)
+    return attempt.imports(stream=1 if attempt.scenario == "legacy-stream" else 2)
 
 
 @consumer("cai.data.device-accessible", "cai.import.values", on=("pinned", "managed"))
-def takes_pinned_and_managed_memory(trial: Trial) -> str | None:
-    return trial.imports(kind="cuda_host" if trial.scenario == "pinned" else "cuda_managed")
+def takes_pinned_and_managed_memory(attempt: Attempt) -> str | None:
+    return attempt.imports(kind="cuda_host" if attempt.scenario == "pinned" else "cuda_managed")

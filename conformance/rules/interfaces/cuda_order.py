@@ -10,10 +10,11 @@ from conformance import gate
 from conformance.gate import Order, Reading
 from conformance.probes import interface
 from conformance.probes.memory import LEGACY_STREAM
-from conformance.rules.harness.attempt import Trial
+from conformance.rules.harness.attempt import Attempt
 from conformance.rules.harness.declare import consumer
 from conformance.rules.harness.order import (
     NOTES,
+    array_on_stream,
     carries_stream,
     current_stream,
     judge_import,
@@ -21,9 +22,8 @@ from conformance.rules.harness.order import (
     named_stream,
     new_stream,
     ordered,
-    staged,
 )
-from conformance.rules.interfaces.fields import Offer, offered
+from conformance.rules.interfaces.fields import InterfaceExport, interface_producer
 from conformance.specimens.storage import require_gpu
 from conformance.subject import names_keyword
 from conformance.verdicts import Broken, Hazard, Irrelevant, Refused, Unavailable, show_error
@@ -36,27 +36,27 @@ _SOUND = ("cai.data.lifetime", "cai.data.in-allocation")
 _RECYCLING_TRIES = 8
 
 
-@offered("cai.stream.covers-work", reads=True, late=True, once=True, after=_SOUND)
-def stream_covers_pending_work(offer: Offer) -> str:
-    with staged(offer.sample) as stage:
+@interface_producer("cai.stream.covers-work", reads=True, late=True, once=True, after=_SOUND)
+def stream_covers_pending_work(export: InterfaceExport) -> str:
+    with array_on_stream(export.sample) as array:
 
         def hand_over() -> Reading:
-            layout = interface.layout(stage.obj, interface.CUDA)
-            is_zero = stage.obj.__cuda_array_interface__.get("stream") == 0
+            layout = interface.layout(array.obj, interface.CUDA)
+            is_zero = array.obj.__cuda_array_interface__.get("stream") == 0
             return Reading(layout.ptr, LEGACY_STREAM if is_zero else layout.stream, layout)
 
-        order = stage.judge(hand_over)
-    if order is Order.RACING and offer.keys["version"] in (0, 1, 2):
+        order = array.judge(hand_over)
+    if order is Order.RACING and export.keys["version"] in (0, 1, 2):
         message = (
-            f"version {offer.keys['version']} names no stream, so a consumer cannot wait for pending work"
+            f"version {export.keys['version']} names no stream, so a consumer cannot wait for pending work"
         )
         raise Hazard(message, "version 3, with a stream", "racing: the consumer reads stale data")
     return ordered(order, "waiting on the exported stream does not cover pending work")
 
 
-@offered("cai.stream.lifetime", reads=True, late=True, once=True, after=_SOUND, taints=True)
-def stream_outlives_the_array(offer: Offer) -> None:
-    sample = offer.sample
+@interface_producer("cai.stream.lifetime", reads=True, late=True, once=True, after=_SOUND, may_corrupt=True)
+def stream_outlives_the_array(export: InterfaceExport) -> None:
+    sample = export.sample
     if not carries_stream(sample):
         raise Irrelevant("needs a `make` that takes a stream keyword")
     require_gpu()
@@ -69,8 +69,8 @@ def stream_outlives_the_array(offer: Offer) -> None:
         return
     # The wrapper is gone, but something else may own the stream. The driver reuses a freed handle first.
     message = "the exported stream is destroyed while the array is alive"
-    newcomers = [driver.create_stream() for _ in range(_RECYCLING_TRIES)]
-    if handle in {newcomer.handle for newcomer in newcomers}:
+    later_streams = [driver.create_stream() for _ in range(_RECYCLING_TRIES)]
+    if handle in {later.handle for later in later_streams}:
         raise Broken(message, "a live stream", "a handle that the driver has given out again")
     try:
         driver.stream_device(handle)
@@ -83,33 +83,33 @@ def stream_outlives_the_array(offer: Offer) -> None:
 
 
 @consumer(BEFORE_USE, IMPORTS, on="pending-write")
-def waits_for_the_producers_stream(trial: Trial) -> str:
-    return ordered(judge_import(trial), "the consumer does not wait for the exported stream")
+def waits_for_the_producers_stream(attempt: Attempt) -> str:
+    return ordered(judge_import(attempt), "the consumer does not wait for the exported stream")
 
 
 @consumer("cai.sync.after-use", IMPORTS, on="pending-read", after=(BEFORE_USE,))
-def holds_the_producer_back(trial: Trial) -> str:
+def holds_the_producer_back(attempt: Attempt) -> str:
     require_gpu()
     producer = driver.create_stream()
-    specimen = trial.specimen(stream=producer.handle)
+    specimen = attempt.specimen(stream=producer.handle)
     # A copy is work that the import itself queues, and so the clearest case.
-    keywords = {"copy": True} if names_keyword(trial.subject.consumers[trial.protocol], "copy") else {}
-    with current_stream(trial.subject) as current, gate.scratch(bytes(16)) as zeros:
-        rehearsal = trial.take(specimen, **keywords)
-        layout = trial.layout_of(rehearsal)
-        worker = named_stream(rehearsal) or current or LEGACY_STREAM
-        if worker == producer.handle:
+    keywords = {"copy": True} if names_keyword(attempt.subject.consumers[attempt.protocol], "copy") else {}
+    with current_stream(attempt.subject) as current, gate.scratch(bytes(16)) as zeros:
+        rehearsal = attempt.take(specimen, **keywords)
+        layout = attempt.layout_of(rehearsal)
+        reader = named_stream(rehearsal) or current or LEGACY_STREAM
+        if reader == producer.handle:
             return "the consumer works on the producer's stream"
-        trial.read(rehearsal)
+        attempt.read(rehearsal)
         del rehearsal  # frees a block for the real run, which an allocation might synchronize
-        with gate.controlled(worker, producer.handle), gate.Gate(worker) as shut:
-            result = trial.take(specimen, **keywords)
+        with gate.controlled(reader, producer.handle), gate.Gate(reader) as shut:
+            result = attempt.take(specimen, **keywords)
             order = Order.ORDERED if shut.is_shut else Order.BLOCKING
-            shut.is_overtaken_by(worker)  # never so; this gives a copy on some third stream its time
+            shut.is_overtaken_by(reader)  # never so; this gives a copy on some third stream its time
             driver.copy(specimen.storage.ptr, zeros, specimen.values.itemsize, producer.handle)
             is_held = not shut.is_overtaken_by(producer.handle)
         driver.synchronize(producer.handle)
-        is_overwritten = trial.read(result).flat[0] == 0
+        is_overwritten = attempt.read(result).flat[0] == 0
     if layout and specimen.storage.holds(layout.ptr):
         if is_held:
             return NOTES[order]
@@ -125,12 +125,12 @@ def holds_the_producer_back(trial: Trial) -> str:
     return NOTES[order] if is_held else "the consumer has finished reading when it returns"
 
 
-@consumer("cai.sync.capture", IMPORTS, BEFORE_USE, on="capture", lenient=True, taints=True)
-def import_keeps_a_capture_valid(trial: Trial) -> None:
-    with current_stream(trial.subject) as current:
-        specimen = trial.specimen(stream=current)
+@consumer("cai.sync.capture", IMPORTS, BEFORE_USE, on="capture", lenient=True, may_corrupt=True)
+def import_keeps_a_capture_valid(attempt: Attempt) -> None:
+    with current_stream(attempt.subject) as current:
+        specimen = attempt.specimen(stream=current)
         with suppress(Refused):
-            trial.take(specimen)
+            attempt.take(specimen)
         keep_capture(
-            current or LEGACY_STREAM, lambda: trial.take(specimen), "an import on the current stream"
+            current or LEGACY_STREAM, lambda: attempt.take(specimen), "an import on the current stream"
         )

@@ -37,7 +37,7 @@ _NEWEST = 3
 
 
 @dataclass
-class Offer:
+class InterfaceExport:
     """A sample, seen through one of the two interfaces."""
 
     sample: Sample
@@ -75,16 +75,16 @@ def value_rules(prefix: str) -> tuple[str, ...]:
     )
 
 
-def offered(
+def interface_producer(
     *rules: str, reads: bool = False, late: bool = False, after: tuple[str, ...] = (), **traits: Any
 ) -> Callable[[Any], Any]:
-    """Declares a check of an `Offer` under each of `rules`.
+    """Declares a check of an `InterfaceExport` under each of `rules`.
 
     reads: it follows the pointer, on the stream that the dict names. late: it needs the values to be right.
     after: further rules that must not have failed, with {} for the prefix.
     """
 
-    def declare(check: Callable[[Offer], str | None]) -> Any:
+    def declare(check: Callable[[InterfaceExport], str | None]) -> Any:
         for rule in rules:
             prefix = rule.partition(".")[0]
             earlier = tuple(name.format(prefix) for name in after) + value_rules(prefix) * late
@@ -95,8 +95,8 @@ def offered(
     return declare
 
 
-def _run(check: Callable[[Offer], str | None], prefix: str, sample: Sample) -> str | None:
-    return check(Offer(sample, prefix))
+def _run(check: Callable[[InterfaceExport], str | None], prefix: str, sample: Sample) -> str | None:
+    return check(InterfaceExport(sample, prefix))
 
 
 def _lookup_is_safe(prefix: str, sample: Sample) -> None:
@@ -109,14 +109,14 @@ def _lookup_is_safe(prefix: str, sample: Sample) -> None:
         raise Broken(f"hasattr(obj, {attribute!r}) raises", "AttributeError", show_error(error)) from None
 
 
-def _has_required_keys(offer: Offer) -> None:
-    if not isinstance(offer.keys, dict):
-        is_near_miss = isinstance(offer.keys, Mapping) and offer.prefix == "cai"
+def _has_required_keys(export: InterfaceExport) -> None:
+    if not isinstance(export.keys, dict):
+        is_near_miss = isinstance(export.keys, Mapping) and export.prefix == "cai"
         finding = Hazard if is_near_miss else Broken
-        raise finding(f"{offer.attribute} is not a dict", "a dict", show(type(offer.keys)))
-    if missing := [key for key in _REQUIRED[offer.prefix] if key not in offer.keys]:
+        raise finding(f"{export.attribute} is not a dict", "a dict", show(type(export.keys)))
+    if missing := [key for key in _REQUIRED[export.prefix] if key not in export.keys]:
         raise Broken(
-            "a required key is missing", ", ".join(_REQUIRED[offer.prefix]), f"no {', '.join(missing)}"
+            "a required key is missing", ", ".join(_REQUIRED[export.prefix]), f"no {', '.join(missing)}"
         )
 
 
@@ -127,18 +127,18 @@ for _prefix in ATTRIBUTES:
     )
 
 
-@offered("ai.version.int", "cai.version.int", once=True)
-def version_is_current(offer: Offer) -> None:
-    version = offer.keys["version"]
-    if not _is_int(version) or version < 0 or (version > _NEWEST and offer.prefix == "cai"):
+@interface_producer("ai.version.int", "cai.version.int", once=True)
+def version_is_current(export: InterfaceExport) -> None:
+    version = export.keys["version"]
+    if not _is_int(version) or version < 0 or (version > _NEWEST and export.prefix == "cai"):
         raise Broken("version is not a known version number", f"an int, at most {_NEWEST}", show(version))
     if version != _NEWEST:
         raise Hazard("version is not the current one", str(_NEWEST), str(version))
 
 
-@offered("cai.stream.values")
-def stream_is_a_handle(offer: Offer) -> None:
-    stream = offer.keys.get("stream")
+@interface_producer("cai.stream.values")
+def stream_is_a_handle(export: InterfaceExport) -> None:
+    stream = export.keys.get("stream")
     if stream is not None and not (_is_int(stream) and 0 <= stream < 1 << 64):
         raise Broken("stream is not a stream handle", "None, 1, 2 or a handle, as an int", show(stream))
     if stream and driver.available():
@@ -148,163 +148,167 @@ def stream_is_a_handle(offer: Offer) -> None:
             raise Broken("the driver does not know the stream", "a live stream", show_error(error)) from None
 
 
-@offered("cai.stream.zero-forbidden")
-def stream_is_not_zero(offer: Offer) -> None:
-    stream = offer.keys.get("stream")
+@interface_producer("cai.stream.zero-forbidden")
+def stream_is_not_zero(export: InterfaceExport) -> None:
+    stream = export.keys.get("stream")
     if _is_int(stream) and stream == 0:
         raise Broken("stream is 0, which could mean either default stream", "1, 2 or None", "0")
 
 
-@offered("ai.shape.tuple", "cai.shape.tuple", reads=True)
-def shape_is_right(offer: Offer) -> None:
-    shape = offer.keys["shape"]
+@interface_producer("ai.shape.tuple", "cai.shape.tuple", reads=True)
+def shape_is_right(export: InterfaceExport) -> None:
+    shape = export.keys["shape"]
     if not _is_int_tuple(shape) or any(length < 0 for length in shape):
         raise Broken("shape is not a tuple of sizes", "a tuple of ints, none negative", show(shape))
-    offer.blame("shape")
+    export.blame("shape")
     _prefer_builtin_ints("shape", shape)
 
 
-@offered("ai.typestr.format", "cai.typestr.format", reads=True)
-def typestr_is_right(offer: Offer) -> None:
-    interface.parse_typestr(offer.keys["typestr"])
-    offer.blame("dtype", "byte order")
+@interface_producer("ai.typestr.format", "cai.typestr.format", reads=True)
+def typestr_is_right(export: InterfaceExport) -> None:
+    interface.parse_typestr(export.keys["typestr"])
+    export.blame("dtype", "byte order")
 
 
-@offered("ai.typestr.opaque", "cai.typestr.opaque", late=True)
-def numbers_are_not_opaque(offer: Offer) -> None:
-    truth = offer.sample.truth
+@interface_producer("ai.typestr.opaque", "cai.typestr.opaque", late=True)
+def numbers_are_not_opaque(export: InterfaceExport) -> None:
+    truth = export.sample.truth
     if truth is None:
         raise Irrelevant("the true type is unknown")
-    if is_opaque(offer.layout.dtype) and truth.dtype.type is not np.void:
+    if is_opaque(export.layout.dtype) and truth.dtype.type is not np.void:
         raise Broken(
-            f"{truth.dtype} is exported as opaque bytes", "AttributeError", show(offer.keys["typestr"])
+            f"{truth.dtype} is exported as opaque bytes", "AttributeError", show(export.keys["typestr"])
         )
 
 
-@offered("ai.strides.bytes", "cai.strides.bytes", reads=True)
-def strides_are_right(offer: Offer) -> None:
-    strides, shape = offer.keys.get("strides"), offer.keys["shape"]
+@interface_producer("ai.strides.bytes", "cai.strides.bytes", reads=True)
+def strides_are_right(export: InterfaceExport) -> None:
+    strides, shape = export.keys.get("strides"), export.keys["shape"]
     if strides is not None and (
         not _is_int_tuple(strides) or (_is_int_tuple(shape) and len(strides) != len(shape))
     ):
         raise Broken("strides is malformed", "None, or a tuple with an int for each axis", show(strides))
-    if strides is not None or offer.prefix == "ai":
-        offer.blame("strides")
+    if strides is not None or export.prefix == "ai":
+        export.blame("strides")
     _prefer_builtin_ints("strides", strides or ())
 
 
-@offered("cai.strides.none-contiguous", reads=True)
-def no_strides_means_c_order(offer: Offer) -> None:
-    if offer.keys.get("strides") is not None:
+@interface_producer("cai.strides.none-contiguous", reads=True)
+def no_strides_means_c_order(export: InterfaceExport) -> None:
+    if export.keys.get("strides") is not None:
         raise Irrelevant("the strides are always spelled out")
     try:
-        blame(offer.sample, offer.layout, "strides")
+        blame(export.sample, export.layout, "strides")
     except Harmful as harm:
         raise Harmful(
             "strides is None, but the array is not in C order", harm.expected, harm.observed
         ) from None
 
 
-@offered("ai.offset.buffer-only")
-def offset_goes_with_a_buffer(offer: Offer) -> None:
-    offset = offer.keys.get("offset")
+@interface_producer("ai.offset.buffer-only")
+def offset_goes_with_a_buffer(export: InterfaceExport) -> None:
+    offset = export.keys.get("offset")
     if offset is not None and not _is_int(offset):
         raise Broken("offset is not an int", "a count of bytes", show(offset))
-    if offset and isinstance(offer.keys.get("data"), tuple):
-        finding = Harmful if _needs_offset(offer) else Hazard
+    if offset and isinstance(export.keys.get("data"), tuple):
+        finding = Harmful if _needs_offset(export) else Hazard
         raise finding("offset comes with a pointer, where consumers ignore it", "no offset", str(offset))
 
 
-@offered("ai.data.pointer", "cai.data.pair", reads=True)
-def data_points_at_the_first_element(offer: Offer) -> None:
-    data = offer.keys.get("data")
-    if offer.prefix == "ai" and not isinstance(data, tuple | list):
+@interface_producer("ai.data.pointer", "cai.data.pair", reads=True)
+def data_points_at_the_first_element(export: InterfaceExport) -> None:
+    data = export.keys.get("data")
+    if export.prefix == "ai" and not isinstance(data, tuple | list):
         raise Irrelevant("data is always a buffer")
     is_pair = isinstance(data, tuple) and len(data) == 2
     if not (is_pair and _is_int(data[0]) and 0 <= data[0] < 1 << 64 and isinstance(data[1], int | np.bool_)):
         raise Broken("data is not a pointer and a flag", "(int, bool)", show(data))
-    if not _needs_offset(offer):
-        offer.blame("pointer")
+    if not _needs_offset(export):
+        export.blame("pointer")
     _prefer_builtin_ints("data", data[:1])
 
 
-@offered("ai.data.buffer")
-def buffer_holds_the_array(offer: Offer) -> None:
-    if isinstance(offer.keys.get("data"), tuple | list):
+@interface_producer("ai.data.buffer")
+def buffer_holds_the_array(export: InterfaceExport) -> None:
+    if isinstance(export.keys.get("data"), tuple | list):
         raise Irrelevant("data is always a pointer")
     try:
-        start, end = interface.buffer_of(offer.sample.obj, offer.keys).bounds
+        start, end = interface.buffer_of(export.sample.obj, export.keys).bounds
     except Malformed as error:
         raise Harmful(error.message, error.expected, error.observed) from None
-    low, high = offer.layout.bounds
-    offer.blame("pointer")
-    if offer.layout.size and not start <= low <= high <= end:
+    low, high = export.layout.bounds
+    export.blame("pointer")
+    if export.layout.size and not start <= low <= high <= end:
         observed = f"bytes {low - start} to {high - start}"
         raise Harmful("the array does not fit in its buffer", f"bytes 0 to {end - start}", observed)
 
 
-@offered("cai.data.empty-zero")
-def empty_pointer_is_zero(offer: Offer) -> None:
-    if offer.layout.size or offer.keys["version"] in (0, 1):
+@interface_producer("cai.data.empty-zero")
+def empty_pointer_is_zero(export: InterfaceExport) -> None:
+    if export.layout.size or export.keys["version"] in (0, 1):
         raise Irrelevant("no empty case is exported at version 2 or later")
-    if offer.layout.ptr:
+    if export.layout.ptr:
         raise Broken("an empty array has a pointer", "0", "an address")
 
 
-@offered("ai.values.match", "cai.values.match", reads=True)
-def values_are_right(offer: Offer) -> None:
-    blame(offer.sample, offer.layout, "values")
+@interface_producer("ai.values.match", "cai.values.match", reads=True)
+def values_are_right(export: InterfaceExport) -> None:
+    blame(export.sample, export.layout, "values")
 
 
-@offered("ai.descr.format", "cai.descr.format", after=("{}.typestr.format",))
-def descr_is_well_formed(offer: Offer) -> None:
-    if offer.keys.get("descr") is None:
+@interface_producer("ai.descr.format", "cai.descr.format", after=("{}.typestr.format",))
+def descr_is_well_formed(export: InterfaceExport) -> None:
+    if export.keys.get("descr") is None:
         raise Irrelevant("no case has a descr")
     try:
-        interface.parse_descr(offer.keys["descr"])
+        interface.parse_descr(export.keys["descr"])
     except Malformed as error:
         raise Harmful(error.message, error.expected, error.observed) from None
 
 
-@offered("ai.descr.size", "cai.descr.size")
-def descr_adds_up(offer: Offer) -> None:
+@interface_producer("ai.descr.size", "cai.descr.size")
+def descr_adds_up(export: InterfaceExport) -> None:
     try:
-        described = interface.parse_descr(offer.keys.get("descr")).itemsize
-        stated = interface.parse_typestr(offer.keys["typestr"]).itemsize
+        described = interface.parse_descr(export.keys.get("descr")).itemsize
+        stated = interface.parse_typestr(export.keys["typestr"]).itemsize
     except Malformed:
         raise Irrelevant("no case has a well-formed descr") from None
     if described != stated:
         raise Broken("descr and typestr give different sizes", f"{stated} bytes", f"{described} bytes")
 
 
-@offered("ai.mask.broadcast", "cai.mask.format")
-def mask_is_well_formed(offer: Offer) -> None:
-    mask = offer.keys.get("mask")
+@interface_producer("ai.mask.broadcast", "cai.mask.format")
+def mask_is_well_formed(export: InterfaceExport) -> None:
+    mask = export.keys.get("mask")
     if mask is None:
         raise Irrelevant("no case exports a mask")
     try:
-        shape = interface.layout(mask, offer.attribute).shape
+        shape = interface.layout(mask, export.attribute).shape
     except (Malformed, AttributeError):
         raise Broken(
-            "the mask does not offer the interface", f"None, or an object with {offer.attribute}", show(mask)
+            "the mask does not offer the interface",
+            f"None, or an object with {export.attribute}",
+            show(mask),
         ) from None
     with suppress(ValueError):
-        if np.broadcast_shapes(shape, offer.layout.shape) == offer.layout.shape:
+        if np.broadcast_shapes(shape, export.layout.shape) == export.layout.shape:
             return
-    raise Broken("the mask does not broadcast to the array", f"a fit for {offer.layout.shape}", str(shape))
+    raise Broken("the mask does not broadcast to the array", f"a fit for {export.layout.shape}", str(shape))
 
 
-@offered("ai.mask.dropped", "cai.mask.dropped")
-def mask_is_exported(offer: Offer) -> None:
-    memory.judge_mask(offer.sample, exported=offer.keys.get("mask") is not None)
+@interface_producer("ai.mask.dropped", "cai.mask.dropped")
+def mask_is_exported(export: InterfaceExport) -> None:
+    memory.judge_mask(export.sample, exported=export.keys.get("mask") is not None)
 
 
-def _needs_offset(offer: Offer) -> bool:
+def _needs_offset(export: InterfaceExport) -> bool:
     """Whether the values are right only for a reader that adds `offset` to the pointer."""
-    offset = offer.keys.get("offset")
-    if offer.prefix == "ai" and _is_int(offset) and offset:
+    offset = export.keys.get("offset")
+    if export.prefix == "ai" and _is_int(offset) and offset:
         with suppress(Unavailable):
-            return diagnose(offer.sample, replace(offer.layout, ptr=offer.layout.ptr + int(offset))) is None
+            return (
+                diagnose(export.sample, replace(export.layout, ptr=export.layout.ptr + int(offset))) is None
+            )
     return False
 
 

@@ -10,42 +10,42 @@ from conformance.probes import interface, native
 from conformance.rules.harness import memory
 from conformance.rules.harness.compare import blame
 from conformance.rules.harness.declare import producer
-from conformance.rules.harness.lifetime import Source
+from conformance.rules.harness.lifetime import DroppableArray
 from conformance.rules.harness.sample import Sample
-from conformance.rules.interfaces.fields import Offer, offered, value_rules
+from conformance.rules.interfaces.fields import InterfaceExport, interface_producer, value_rules
 from conformance.verdicts import Broken, Irrelevant, NotOffered, Unavailable
 
 STRUCT = "ai.struct.capsule"
 
 
-@offered("ai.data.read-only", "cai.data.read-only", late=True, after=memory.EVERY_EXPORT)
-def read_only_is_marked(offer: Offer) -> None:
-    memory.judge_read_only(offer.sample, offer.layout)
+@interface_producer("ai.data.read-only", "cai.data.read-only", late=True, after=memory.EVERY_EXPORT)
+def read_only_is_marked(export: InterfaceExport) -> None:
+    memory.judge_read_only(export.sample, export.layout)
 
 
-@offered("ai.data.lifetime", "cai.data.lifetime", reads=True, late=True, taints=True)
-def memory_lasts_as_long_as_the_object(offer: Offer) -> None:
+@interface_producer("ai.data.lifetime", "cai.data.lifetime", reads=True, late=True, may_corrupt=True)
+def memory_lasts_as_long_as_the_object(export: InterfaceExport) -> None:
     message = "the memory is freed while the exporter is alive"
-    source = Source(offer.sample)
-    layout = interface.layout(source.obj, offer.attribute)
+    source = DroppableArray(export.sample)
+    layout = interface.layout(source.obj, export.attribute)
     snapshot = source.snapshot(layout, message)
     # A second look must not retire what the first one was given.
-    getattr(source.obj, offer.attribute)
+    getattr(source.obj, export.attribute)
     source.confirm(layout, snapshot, message)
 
 
-@offered("cai.data.device-accessible", late=True)
-def a_gpu_can_reach_the_memory(offer: Offer) -> None:
-    memory.locate(offer.layout)
+@interface_producer("cai.data.device-accessible", late=True)
+def a_gpu_can_reach_the_memory(export: InterfaceExport) -> None:
+    memory.locate(export.layout)
 
 
 @producer("cai.data.in-allocation", "cai.data.device-accessible")
 def strides_stay_in_the_allocation(sample: Sample) -> None:
-    layout = Offer(sample, "cai").layout
+    layout = InterfaceExport(sample, "cai").layout
     memory.judge_bounds(layout, memory.locate(layout))
 
 
-@producer(STRUCT, after=("ai.attribute.hasattr", *value_rules("ai")), taints=True)
+@producer(STRUCT, after=("ai.attribute.hasattr", *value_rules("ai")), may_corrupt=True)
 def struct_is_right_and_holds_its_owner(sample: Sample) -> None:
     capsule = _struct_of(sample.obj)
     with suppress(Irrelevant):
@@ -62,7 +62,7 @@ def struct_is_right_and_holds_its_owner(sample: Sample) -> None:
     if not native.has_destructor(capsule):
         raise Broken("the capsule has no destructor", "one that frees the struct and drops the owner", "none")
     message = "the memory is freed while the capsule is alive"
-    source = Source(sample)
+    source = DroppableArray(sample)
     layout = interface.struct_layout(_struct_of(source.obj))
     with suppress(Unavailable):
         snapshot = source.snapshot(layout, message)
@@ -70,10 +70,10 @@ def struct_is_right_and_holds_its_owner(sample: Sample) -> None:
         source.confirm(layout, snapshot, message)
 
 
-@producer("ai.struct.no-realloc", STRUCT, once=True, taints=True)
+@producer("ai.struct.no-realloc", STRUCT, once=True, may_corrupt=True)
 def memory_stays_put_while_referenced(sample: Sample) -> None:
     message = "the memory moves while a capsule refers to the array"
-    source = Source(sample)
+    source = DroppableArray(sample)
     capsule = _struct_of(source.obj)
     layout = replace(interface.struct_layout(capsule), keep=capsule)
     snapshot = source.snapshot(layout, message)

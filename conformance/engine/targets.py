@@ -159,7 +159,7 @@ def _capture(obj: object) -> Target:
     label = getattr(obj, "__qualname__", type(obj).__name__)
     if found := importing.find_global(obj):
         home, label = found
-        pickles.append(importing.dumps(_Reference(importing.ModuleName.of(home), label)))
+        pickles.append(importing.dumps(importing.Reference(importing.ModuleName.of(home), label)))
     where = _short_name(Path(getattr(home, "__file__", None) or getattr(home, "__name__", "")))
     name = obj.name if isinstance(obj, Subject) else f"{where}:{label}"
     try:
@@ -173,15 +173,6 @@ def _capture(obj: object) -> Target:
                 f"cannot send {name} to a worker ({show_error(error)}); {_HOW_TO_NAME}"
             ) from None
     return Target(name, pickles=tuple(pickles))
-
-
-@dataclass(frozen=True)
-class _Reference:
-    module: importing.ModuleName
-    name: str
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return importing.locate, (self.module, self.name)
 
 
 def _short_name(file: Path) -> str:

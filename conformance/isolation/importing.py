@@ -1,25 +1,24 @@
 """Sends live Python objects to a worker.
 
-Pickle finds functions and classes by importable name, which a lambda, a script or a test module may not have.
-Here a module is also found by its file, and a function that has no name travels as code.
+Whatever has a name in a file is sent by that name, and the worker imports the file again, by its path if need
+be: a script or a test module may have no name that `import` knows. cloudpickle sends the rest by value.
 """
 
 from __future__ import annotations
 
-import builtins
 import importlib
 import importlib.util
 import io
-import marshal
 import pickle
 import sys
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
-from types import CellType, CodeType, FunctionType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
+
+import cloudpickle
 
 _files: dict[Path, ModuleType] = {}
 _importing: list[str] = []
@@ -50,6 +49,17 @@ class ModuleName:
                 if not (self.file and found) or Path(found).resolve() == Path(self.file).resolve():
                     return module
         return import_file(Path(self.file or ""))
+
+
+@dataclass(frozen=True)
+class Reference:
+    """Unpickles as what the module holds under `name`."""
+
+    module: ModuleName
+    name: str
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return locate, (self.module, self.name)
 
 
 def stop_if_importing() -> None:
@@ -116,15 +126,22 @@ def find_global(obj: object) -> tuple[ModuleType, str] | None:
 
 def dumps(obj: object) -> bytes:
     stream = io.BytesIO()
-    _Pickler(stream).dump(obj)
+    _Pickler(stream, pickle.DEFAULT_PROTOCOL).dump(obj)
     return stream.getvalue()
 
 
-class _Pickler(pickle.Pickler):
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Prefers a name to a copy, since a copy fails on a lock or a loaded library and changes an array."""
+
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, ModuleType):
+            package = sys.modules.get(obj.__name__.rpartition(".")[0])
+            if _has_file(package):
+                return _load_submodule, (package, ModuleName.of(obj))
             return ModuleName.load, (ModuleName.of(obj),)
-        if not isinstance(obj, FunctionType | type) or obj.__module__ in (__name__, "builtins"):
+        if isinstance(obj, MethodType):
+            return obj.__reduce__()
+        if not isinstance(obj, FunctionType | type) or obj.__module__ == __name__:
             return NotImplemented
         home = sys.modules.get(obj.__module__)
         # A script's function may sit under its __main__ guard, where the worker's import does not go.
@@ -132,51 +149,27 @@ class _Pickler(pickle.Pickler):
             with suppress(AttributeError):
                 if reduce(getattr, obj.__qualname__.split("."), home) is obj:
                     return locate, (ModuleName.of(home), obj.__qualname__)
-        if isinstance(obj, FunctionType):
-            return _reduce_function(obj)
-        if obj.__module__ == "__main__":
-            raise pickle.PicklingError(f"the class {obj.__qualname__} is not defined at the top of a file")
-        return NotImplemented
+        return super().reducer_override(self._without_globals(obj) if isinstance(obj, FunctionType) else obj)
+
+    def _without_globals(self, function: FunctionType) -> FunctionType:
+        """Makes a module's lambda or closure use that module's globals in the worker, not copies of them."""
+        home = sys.modules.get(function.__globals__.get("__name__", ""))
+        if not (
+            home and _has_file(home) and home.__name__ != "__main__" and vars(home) is function.__globals__
+        ):
+            return function
+        bare = FunctionType(function.__code__, {}, None, function.__defaults__, function.__closure__)
+        bare.__kwdefaults__, bare.__dict__ = function.__kwdefaults__, function.__dict__
+        bare.__module__ = function.__module__
+        self.globals_ref[id(bare.__globals__)] = Reference(ModuleName.of(home), "__dict__")
+        return bare
 
 
-def _reduce_function(function: FunctionType) -> tuple[Any, ...]:
-    home = sys.modules.get(function.__globals__.get("__name__", ""))
-    shared = home and _has_file(home) and home.__name__ != "__main__" and vars(home) is function.__globals__
-    used = (
-        {}
-        if shared
-        else {n: function.__globals__[n] for n in _names(function.__code__) if n in function.__globals__}
-    )
-    cells = [cell.cell_contents for cell in function.__closure__ or ()]
-    state = (used, cells, function.__defaults__, function.__kwdefaults__, function.__dict__)
-    return (
-        _make_function,
-        (marshal.dumps(function.__code__), home if shared else None),
-        state,
-        None,
-        None,
-        _fill_function,
-    )
-
-
-def _make_function(marshalled: bytes, home: ModuleType | None) -> FunctionType:
-    code = marshal.loads(marshalled)
-    namespace = vars(home) if home else {"__builtins__": builtins, "__name__": "__main__"}
-    return FunctionType(code, namespace, closure=tuple(CellType() for _ in code.co_freevars))
-
-
-def _fill_function(function: FunctionType, state: tuple[Any, ...]) -> None:
-    used, cells, function.__defaults__, function.__kwdefaults__, function.__dict__ = state
-    function.__globals__.update(used)
-    for cell, value in zip(function.__closure__ or (), cells, strict=True):
-        cell.cell_contents = value
-
-
-def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names(constant)
+def _load_submodule(package: ModuleType, name: ModuleName) -> ModuleType:
+    """`import` makes a submodule an attribute of its package, but importing by path does not."""
+    module = name.load()
+    vars(package).setdefault(name.name.rpartition(".")[2], module)
+    return module
 
 
 def _has_file(module: ModuleType | None) -> bool:

@@ -130,7 +130,7 @@ def test_an_import_error_shows_only_the_users_frames(folder):
     with pytest.raises(UsageError) as caught:
         conformance.check("broken.py:make")
     assert 'broken.py", line 3' in str(caught.value)
-    assert "transport.py" not in str(caught.value)
+    assert "importing.py" not in str(caught.value)
 
 
 def test_a_crash_on_import_is_a_usage_error(folder):

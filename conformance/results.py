@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import difflib
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -14,9 +16,25 @@ FINDINGS: frozenset[Status] = FAILURES | {"warn"}
 
 NO_CASE = "-"  # the case of a result that says why a rule had none
 
+_MOST_CHOICES_LISTED = 20
+
 
 class UsageError(Exception):
     """Bad usage or set-up. The command prints the message and exits with 2."""
+
+
+def suggest(mistake: str, choices: Iterable[str], *, always: bool = False) -> str:
+    """The end of a `UsageError`'s message, such as "; did you mean 'numpy'?", or "" if no choice is close.
+
+    With `always` it is never empty: it lists a few choices, or names the nearest of many however far that is.
+    """
+    names = list(choices)
+    if always and len(names) > _MOST_CHOICES_LISTED:
+        return f"; the nearest is {difflib.get_close_matches(mistake, names, n=1, cutoff=0)[0]!r}"
+    for spelling in (mistake, mistake.lower()):
+        if close := difflib.get_close_matches(spelling, names, n=1, cutoff=0.6 if always else 0.5):
+            return f"; did you mean {close[0]!r}?"
+    return f"; choose from {', '.join(names)}" if always else ""
 
 
 class ConformanceWarning(UserWarning):

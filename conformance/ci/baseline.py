@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from conformance.ci.toml_file import KeyPath, TomlFile, advice
+from conformance.ci.toml_file import KeyPath, TomlFile
 from conformance.registry import RULES
-from conformance.results import FINDINGS, NO_CASE, Result, Status
+from conformance.results import FINDINGS, NO_CASE, Result, Status, suggest
 
 FORMAT = 1
 DEFAULT_NAME = "interop-baseline.toml"
@@ -112,4 +112,6 @@ def _check_entry(file: TomlFile, where: KeyPath, entry: dict[str, Any]) -> None:
         raise file.mistake((*where, "cases"), f"cases must be a list of strings, not {cases!r}")
     for key, valid in (("status", list(_SEVERITY)), ("rule", list(RULES))):
         if entry[key] not in valid:
-            raise file.mistake((*where, key), f"unknown {key} {entry[key]!r}; {advice(entry[key], valid)}")
+            raise file.mistake(
+                (*where, key), f"unknown {key} {entry[key]!r}{suggest(entry[key], valid, always=True)}"
+            )

@@ -16,11 +16,10 @@ from typing import Any, TypeVar
 
 from conformance.ci.run import CiRun, options_of
 from conformance.ci.settings import Settings, find_settings
-from conformance.ci.toml_file import advice
 from conformance.engine.targets import resolve
 from conformance.reports.run_report import Record, RunReport, explanation, overall_status
 from conformance.reports.text import one_line, printable
-from conformance.results import FINDINGS, ConformanceWarning, UsageError
+from conformance.results import FINDINGS, ConformanceWarning, UsageError, suggest
 
 try:
     import pytest
@@ -49,7 +48,7 @@ def parametrize(target: object = None, *, consumer: object = None, **settings: A
         raise UsageError("write @conformance.parametrize(target), with the parentheses")
     for keyword in settings:
         if keyword not in _KEYWORDS:
-            raise UsageError(f"unknown keyword {keyword!r}; {advice(keyword, _KEYWORDS)}")
+            raise UsageError(f"unknown keyword {keyword!r}{suggest(keyword, _KEYWORDS, always=True)}")
 
     def decorate(test: F) -> F:
         folder = Path(inspect.getfile(inspect.unwrap(test))).parent

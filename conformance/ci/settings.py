@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from conformance.ci.baseline import DEFAULT_NAME
-from conformance.ci.toml_file import TomlFile, advice
+from conformance.ci.toml_file import TomlFile
 from conformance.registry import EDITION
-from conformance.results import UsageError
+from conformance.results import UsageError, suggest
 from conformance.subject import PROTOCOLS
 
 REQUIREMENTS = ("cuda",)
@@ -45,7 +45,7 @@ class Settings:
         given = {}
         for key, value in values.items():
             if key not in PARSERS:
-                raise UsageError(f"unknown setting {key!r}; {advice(key, PARSERS)}")
+                raise UsageError(f"unknown setting {key!r}{suggest(key, PARSERS, always=True)}")
             if value is not None:
                 try:
                     given[key] = PARSERS[key](value)
@@ -119,7 +119,7 @@ def _names(*valid: str) -> Callable[[Any], tuple[str, ...]]:
             raise ValueError(f"expected a string or a list of strings, got {value!r}")
         for name in names:
             if valid and name not in valid:
-                raise ValueError(f"unknown value {name!r}; {advice(name, valid)}")
+                raise ValueError(f"unknown value {name!r}{suggest(name, valid, always=True)}")
         return tuple(dict.fromkeys(names))
 
     return parse

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import bisect
-import difflib
 import tomllib
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from conformance.results import UsageError
+from conformance.results import UsageError, suggest
 
 KeyPath = tuple[str | int, ...]
 
@@ -40,7 +39,7 @@ class TomlFile:
     def refuse_unknown_keys(self, where: KeyPath, valid: Collection[str]) -> None:
         for key in _follow(self.data, where):
             if key not in valid:
-                raise self.mistake((*where, key), f"unknown key {key!r}; {advice(key, valid)}")
+                raise self.mistake((*where, key), f"unknown key {key!r}{suggest(key, valid, always=True)}")
 
     def line_of(self, where: KeyPath) -> int:
         """The line on which the statement that defines `where` starts.
@@ -59,14 +58,6 @@ class TomlFile:
             return True
 
         return 1 + bisect.bisect_left(range(1, len(lines)), True, key=defined_by)
-
-
-def advice(name: str, valid: Collection[str]) -> str:
-    """The nearest valid name, or all of them if there are few."""
-    if len(valid) > 20:
-        return f"the nearest is {difflib.get_close_matches(name, valid, n=1, cutoff=0)[0]!r}"
-    nearest = difflib.get_close_matches(name.lower(), valid, n=1)
-    return f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(valid)}"
 
 
 def _follow(data: Any, where: KeyPath) -> Any:

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import interop
-from conformance.ci.toml_file import advice
-from conformance.results import UsageError
+from conformance.results import UsageError, suggest
 
 _TARGET = "a built-in subject such as numpy, or file.py:name, or module:name"
 _SUMMARIES = {
@@ -108,6 +107,6 @@ def parse_arguments(argv: Sequence[str]) -> Namespace:
     if not argv or argv[0].startswith("-"):
         return parsers[""].parse_args(argv or ["--help"])
     if argv[0] not in _SUMMARIES:
-        raise UsageError(f"unknown command {argv[0]!r}; {advice(argv[0], _SUMMARIES)}")
+        raise UsageError(f"unknown command {argv[0]!r}{suggest(argv[0], _SUMMARIES, always=True)}")
     # Only a parser without subcommands lets targets stand on both sides of a flag.
     return parsers[argv[0]].parse_intermixed_args(argv[1:])

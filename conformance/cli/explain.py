@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from argparse import Namespace
 
-from conformance.ci.toml_file import advice
 from conformance.cli.rules import BINDS
 from conformance.registry import RULES, UNOBSERVABLE
 from conformance.reports.terminal import make_console, print_fields, print_line
-from conformance.results import UsageError
+from conformance.results import UsageError, suggest
 
 
 def run(arguments: Namespace) -> int:
@@ -26,7 +25,7 @@ def run(arguments: Namespace) -> int:
     elif name in UNOBSERVABLE:
         fields = [("not checked", UNOBSERVABLE[name])]
     else:
-        raise UsageError(f"unknown rule {name!r}; {advice(name, [*RULES, *UNOBSERVABLE])}")
+        raise UsageError(f"unknown rule {name!r}{suggest(name, [*RULES, *UNOBSERVABLE], always=True)}")
     console = make_console()
     print_line(console, name, "bold")
     print_fields(console, fields)

@@ -10,12 +10,11 @@ from typing import Any
 from conformance import probes
 from conformance.cases import STANDARD, Case
 from conformance.ci.settings import Settings
-from conformance.ci.toml_file import advice
 from conformance.engine.in_worker import STREAM_CASE
 from conformance.engine.targets import Target, resolve
 from conformance.isolation.worker import DEFAULT_TIMEOUT, START_TIMEOUT, Crashed, TimedOut, Worker
 from conformance.reports.terminal import make_console, print_fields, print_line
-from conformance.results import UsageError
+from conformance.results import UsageError, suggest
 from conformance.subject import Subject
 from conformance.verdicts import Outcome, show_error
 
@@ -95,5 +94,5 @@ def _factory(subject: Subject, name: str) -> Callable[[], Any]:
         make, case = makers[group], Case.named(label)
     except (KeyError, ValueError):
         names = [*specials, *(f"{group}/{label}".lstrip("/") for group in makers for label in STANDARD)]
-        raise UsageError(f"unknown case {name!r}; {advice(name, names)}") from None
+        raise UsageError(f"unknown case {name!r}{suggest(name, names, always=True)}") from None
     return lambda: make(case.values())

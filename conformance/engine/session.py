@@ -15,11 +15,11 @@ from conformance.cases import Case
 from conformance.engine import in_worker
 from conformance.engine.case_selection import Plan
 from conformance.engine.scheduler import Scheduler, summarize
-from conformance.engine.targets import Target, installed_builtins, resolve, suggest
+from conformance.engine.targets import Target, installed_builtins, resolve
 from conformance.isolation import importing
 from conformance.isolation.worker import DEFAULT_TIMEOUT, START_TIMEOUT, Crashed, TimedOut, Worker
 from conformance.registry import EDITION, RULES
-from conformance.results import NO_CASE, Report, Result, UsageError
+from conformance.results import NO_CASE, Report, Result, UsageError, suggest
 from conformance.rules import CHECKS
 from conformance.subject import PROTOCOLS
 

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import difflib
 import inspect
 import os
 import pickle
 import sys
 import traceback
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -19,7 +17,7 @@ from types import ModuleType
 from typing import Any
 
 from conformance.isolation import importing
-from conformance.results import UsageError
+from conformance.results import UsageError, suggest
 from conformance.subject import PROTOCOLS, Subject, requires_stream
 from conformance.verdicts import show_error
 
@@ -124,11 +122,6 @@ def resolve(target: object, *, as_consumer: bool = False) -> Target:
 
 def installed_builtins() -> list[str]:
     return [name for name, packages in _BUILTINS.items() if all(map(_is_installed, packages))]
-
-
-def suggest(mistake: str, choices: Iterable[str]) -> str:
-    nearest = difflib.get_close_matches(mistake, list(choices), n=1, cutoff=0.5)
-    return f"; did you mean {nearest[0]!r}?" if nearest else ""
 
 
 def _parse(text: str) -> Target:

@@ -11,7 +11,6 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import interop
-from conformance.ci.toml_file import advice
 from conformance.engine.targets import installed_builtins
 from conformance.isolation.threads import in_parallel
 from conformance.isolation.worker import DEFAULT_TIMEOUT, START_TIMEOUT, Crashed, TimedOut, Worker
@@ -19,7 +18,7 @@ from conformance.matrix import in_worker
 from conformance.matrix.recipes import FRAMEWORKS, Framework, Source
 from conformance.matrix.results import Matrix, Trial
 from conformance.matrix.snippets import HandOff, hand_offs
-from conformance.results import UsageError
+from conformance.results import UsageError, suggest
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -79,7 +78,7 @@ def _chosen(names: Sequence[str]) -> list[Framework]:
     valid = [framework.name for framework in FRAMEWORKS]
     for name in names:
         if name not in valid:
-            raise UsageError(f"unknown framework {name!r}; {advice(name, valid)}")
+            raise UsageError(f"unknown framework {name!r}{suggest(name, valid, always=True)}")
     return [framework for framework in FRAMEWORKS if not names or framework.name in names]
 
 

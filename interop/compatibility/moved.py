@@ -73,6 +73,7 @@ MOVED = {
     "conformance.schedule:Schedule": "conformance.engine.scheduler:Scheduler",
     "conformance.settings": "conformance.ci.settings",
     "conformance.targets": "conformance.engine.targets",
+    "conformance.targets:suggest": "conformance.results:suggest",
     "conformance.toml_file": "conformance.ci.toml_file",
     "conformance.transport": "conformance.isolation.importing",
     "conformance.worker": "conformance.isolation.worker",

@@ -30,6 +30,7 @@ SCOPE = {"interop": interop, "conformance": conformance, "gate": gate} | {
 
 # Helpers that no user could meet: none was exported, documented, returned or raised.
 GONE = {
+    "conformance.toml_file": "advice",
     "interop.adapters": "MODULES",
 }
 FRAMEWORKS = {"torch": "torch", "cupy": "cupy", "numba": "numba.cuda", "jax": "jax", "pyarrow": "pyarrow"}

@@ -8,16 +8,17 @@ from __future__ import annotations
 import shlex
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 from conformance.ci.baseline import Baseline, Key
 from conformance.ci.settings import Settings
-from conformance.engine.session import Options, Session
+from conformance.engine.options import Options
+from conformance.engine.session import Session
+from conformance.engine.subject_run import SubjectRun, reject_unknown_cases
 from conformance.engine.targets import installed_builtins
-from conformance.isolation.threads import in_parallel
 from conformance.registry import RULES
 from conformance.reports.run_report import Clause, Record, RunReport
 from conformance.results import FINDINGS, Report, Result, UsageError
@@ -25,21 +26,8 @@ from conformance.results import FINDINGS, Report, Result, UsageError
 Progress = Callable[[str, int, int], object]
 
 
-@dataclass(frozen=True)
-class _Party:
-    """One target or one consumer, and the session that runs it."""
-
-    target: object
-    is_consumer: bool
-    session: Session
-
-    @property
-    def label(self) -> str:
-        return self.target if isinstance(self.target, str) else self.session.name
-
-
 def options_of(settings: Settings) -> Options:
-    names = ("protocols", "select", "ignore", "cases", "edition", "timeout")
+    names = ("protocols", "select", "ignore", "cases", "edition", "timeout", "jobs")
     options = Options(**{name: value for name in names if (value := getattr(settings, name))})
     if not options.rules():
         raise UsageError("nothing to check: no rule is left by the chosen protocols, select and ignore")
@@ -59,15 +47,10 @@ class CiRun:
     ) -> None:
         self.settings = settings
         self.options = options_of(settings)
-        self.baseline = _open_baseline(settings, updating)
+        self.baseline = open_baseline(settings, updating)
         if not targets and not consumers:
             targets, consumers = settings.targets, settings.consumers
-        if not targets and not consumers:
-            targets = installed_builtins()
-        self._parties = [_Party(each, False, Session(each, options=self.options)) for each in targets]
-        self._parties += [
-            _Party(each, True, Session(consumer=each, options=self.options)) for each in consumers
-        ]
+        self._session = Session(targets=targets, consumers=consumers, options=self.options)
 
     def __enter__(self) -> Self:
         return self
@@ -76,29 +59,27 @@ class CiRun:
         self.close()
 
     def close(self) -> None:
-        for party in self._parties:
-            party.session.close()
+        self._session.close()
 
     def run(self, rules: Sequence[str] | None = None, progress: Progress | None = None) -> list[Record]:
         """The results of all the rules, or of `rules`, before the baseline has a say."""
 
-        def run_party(party: _Party) -> list[Result]:
-            return party.session.run(
-                rules, on_progress=progress and partial(progress, f"checking {party.label}")
-            )
+        def run_subject(subject: SubjectRun) -> list[Result]:
+            reject_unknown_cases(self.options.cases, [subject])
+            return subject.run(rules, on_progress=progress and partial(progress, f"checking {subject.label}"))
 
-        return self._gather(run_party)
+        return self._records(self._session.each(run_subject))
 
     def explore(self, earlier: Sequence[Record], count: int, seed: int, progress: Progress) -> list[Record]:
         """The results of `count` drawn layouts, with only the smallest case of each new fault."""
         from conformance.engine.explore import explore
 
-        def explore_party(party: _Party) -> list[Result]:
-            report = partial(progress, f"exploring {party.label}")
-            return explore(party.session, earlier, count=count, seed=seed, on_progress=report)
+        def explore_subject(subject: SubjectRun) -> list[Result]:
+            advance = partial(progress, f"exploring {subject.label}")
+            return explore(subject, earlier, count=count, seed=seed, on_progress=advance)
 
-        # Hypothesis has global state, so sessions take turns.
-        return self._gather(explore_party, jobs=1)
+        # Hypothesis has global state, so the subjects take turns.
+        return self._records(self._session.each(explore_subject, jobs=1))
 
     def update_baseline(self, records: Sequence[Record]) -> None:
         from conformance.ci.baseline_update import update_baseline
@@ -107,9 +88,7 @@ class CiRun:
         self.baseline = update_baseline(self.baseline.path, records)
 
     def environment(self) -> dict[str, Any]:
-        parts = [party.session.environment() for party in self._parties]
-        versions = {name: version for part in parts for name, version in part["versions"].items()}
-        return {**parts[0], "versions": versions, "gates_worked": sum(part["gates_worked"] for part in parts)}
+        return self._session.environment()
 
     def missing_gpu(self) -> str | None:
         """The complaint of `--require cuda` that can be made before any rule has run."""
@@ -147,42 +126,38 @@ class CiRun:
     def _unchecked_targets(self, records: Sequence[Record]) -> list[str]:
         """A user's target on which every rule was skipped must not hide behind one that passed."""
         errors = []
-        for party in self._parties:
-            own = [record for record in records if record.subject == party.session.name]
-            if party.session.name not in installed_builtins() and Report(list(own)).exit_code() == 2:
-                errors.append(f"nothing was checked for {party.label}{_commonest_reason(own)}")
+        for subject in self._session.runs:
+            own = [record for record in records if record.subject == subject.name]
+            if subject.name not in installed_builtins() and Report(list(own)).exit_code() == 2:
+                errors.append(f"nothing was checked for {subject.label}{_commonest_reason(own)}")
         return errors
 
-    def _gather(self, action: Callable[[_Party], list[Result]], jobs: int | None = None) -> list[Record]:
-        def abandon() -> None:
-            for party in self._parties:
-                party.session.abandon()
-
-        batches = in_parallel(action, self._parties, jobs=jobs or self.settings.jobs, abandon=abandon)
+    def _records(self, batches: Sequence[list[Result]]) -> list[Record]:
+        """Joins the results of the subjects, and adds to each finding the command that reproduces it."""
         records: dict[Key, Record] = {}
-        owners: dict[tuple[str, bool], _Party] = {}
-        for party, results in zip(self._parties, batches, strict=True):
-            owner = owners.setdefault((party.session.name, party.is_consumer), party)
-            if owner is not party:
+        owners: dict[tuple[str, bool], SubjectRun] = {}
+        for subject, results in zip(self._session.runs, batches, strict=True):
+            owner = owners.setdefault((subject.name, subject.target.as_consumer), subject)
+            if owner is not subject:
                 raise UsageError(
-                    f"{owner.label} and {party.label} are both named {party.session.name}, so neither a "
+                    f"{owner.label} and {subject.label} are both named {subject.name}, so neither a "
                     "report nor a baseline could tell them apart; rename one"
                 )
             for result in results:
                 records.setdefault(
-                    Key.of(result), Record(**vars(result), reproduce=self._command(party, result))
+                    Key.of(result), Record(**vars(result), reproduce=self._command(subject, result))
                 )
         return list(records.values())
 
-    def _command(self, party: _Party, result: Result) -> str:
+    def _command(self, subject: SubjectRun, result: Result) -> str:
         """The shell command that gives this one finding, whatever the project's settings and baseline say."""
-        if result.status not in FINDINGS or not isinstance(party.target, str):
+        if result.status not in FINDINGS or not isinstance(subject.given, str):
             return ""
         words = [
             "interop",
             "check",
-            *["--consumer"] * party.is_consumer,
-            party.target,
+            *["--consumer"] * subject.target.as_consumer,
+            subject.given,
             "--select",
             result.rule,
         ]
@@ -201,7 +176,8 @@ class CiRun:
         return replace(record, status=status, known_as=listed.status, reason=listed.reason)
 
 
-def _open_baseline(settings: Settings, updating: bool) -> Baseline:
+def open_baseline(settings: Settings, updating: bool = False) -> Baseline:
+    """The project's baseline, or an empty one. With `updating`, its file need not exist yet."""
     path: Path | None = settings.baseline or settings.default_baseline
     if path and path.exists():
         return Baseline.read(path)

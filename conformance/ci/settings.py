@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -11,9 +10,8 @@ from typing import Any
 
 from conformance.ci.baseline import DEFAULT_NAME
 from conformance.ci.toml_file import TomlFile
-from conformance.registry import EDITION
+from conformance.engine.options import VALIDATORS
 from conformance.results import UsageError, suggest
-from conformance.subject import PROTOCOLS
 
 REQUIREMENTS = ("cuda",)
 
@@ -48,7 +46,7 @@ class Settings:
                 raise UsageError(f"unknown setting {key!r}{suggest(key, PARSERS, always=True)}")
             if value is not None:
                 try:
-                    given[key] = PARSERS[key](value)
+                    given[key] = _parse_value(key, value)
                 except ValueError as error:
                     raise UsageError(f"{key}: {error}") from None
         if "targets" in given or "consumers" in given:
@@ -87,7 +85,7 @@ def _parse(file: TomlFile) -> Settings:
     values = {}
     for key, written in table.items():
         try:
-            value = PARSERS[key](written)
+            value = _parse_value(key, written)
         except ValueError as error:
             raise file.mistake((*where, key), f"{key}: {error}") from None
         # Paths count from the file, so that a run is the same from every folder of the project.
@@ -97,6 +95,13 @@ def _parse(file: TomlFile) -> Settings:
             value = tuple(_anchored(target, folder) for target in value)
         values[key] = value
     return Settings(default_baseline=folder / DEFAULT_NAME, **values)
+
+
+def _parse_value(key: str, written: Any) -> Any:
+    value = PARSERS[key](written)
+    if key in VALIDATORS:
+        VALIDATORS[key](value)
+    return value
 
 
 def _anchored(target: str, folder: Path) -> str:
@@ -125,25 +130,15 @@ def _names(*valid: str) -> Callable[[Any], tuple[str, ...]]:
     return parse
 
 
-def _whole_number(least: int) -> Callable[[Any], int]:
-    def parse(value: Any) -> int:
-        if type(value) is not int or value < least:
-            raise ValueError(f"expected a whole number, {least} or more, got {value!r}")
-        return value
-
-    return parse
-
-
-def _edition(value: Any) -> int:
-    edition = _whole_number(1)(value)
-    if edition > EDITION:
-        raise ValueError(f"this release has editions up to {EDITION}, not {edition}; upgrade array-interop")
-    return edition
+def _whole_number(value: Any) -> int:
+    if type(value) is not int or value < 0:
+        raise ValueError(f"expected a whole number that is not negative, got {value!r}")
+    return value
 
 
 def _seconds(value: Any) -> float:
-    if type(value) not in (int, float) or not 0 < value < math.inf:
-        raise ValueError(f"expected a number of seconds above 0, got {value!r}")
+    if type(value) not in (int, float):
+        raise ValueError(f"expected a number of seconds, got {value!r}")
     return float(value)
 
 
@@ -159,22 +154,23 @@ def _path(value: Any) -> Path:
     return Path(value)
 
 
-# One parser a setting, whether it comes from the file, a flag or `parametrize`. Each raises ValueError.
+# The type of each setting, whether it comes from the file, a flag or `parametrize`. Each raises ValueError.
+# Which values of that type make sense for a run is left to the VALIDATORS of the options.
 PARSERS: dict[str, Callable[[Any], Any]] = {
     "targets": _names(),
     "consumers": _names(),
-    "protocols": _names(*PROTOCOLS),
+    "protocols": _names(),
     "select": _names(),
     "ignore": _names(),
     "cases": _names(),
-    "edition": _edition,
+    "edition": _whole_number,
     "strict": _switch,
     "require": _names(*REQUIREMENTS),
     "timeout": _seconds,
-    "jobs": _whole_number(1),
+    "jobs": _whole_number,
     "baseline": _path,
-    "explore": _whole_number(0),
-    "seed": _whole_number(0),
+    "explore": _whole_number,
+    "seed": _whole_number,
     "json": _path,
     "junit": _path,
     "html": _path,

@@ -11,14 +11,14 @@ from pathlib import Path
 
 import interop
 from conformance import gate
-from conformance.ci.baseline import Baseline
+from conformance.ci.run import open_baseline
 from conformance.ci.settings import find_settings
+from conformance.engine.environment import gpus
 from conformance.engine.targets import BUILTIN_NAMES, installed_builtins
 from conformance.isolation.worker import START_TIMEOUT, Worker
 from conformance.registry import EDITION, RULES
 from conformance.reports.terminal import make_console, print_fields, print_line
-from conformance.reports.text import counted
-from conformance.results import UsageError
+from conformance.reports.text import counted, gpu_line
 from conformance.verdicts import show_error
 from interop import driver
 
@@ -78,10 +78,8 @@ def _version(module: str) -> str:
 
 
 def _driver() -> str:
-    if not driver.available():
-        return f"unavailable: {driver.unavailable_reason()}"
-    major, minor = divmod(driver.version() // 10, 100)
-    return f"CUDA {major}.{minor}, on {', '.join(map(driver.device_name, range(driver.device_count())))}"
+    cuda = gpus()
+    return gpu_line(cuda) if cuda else f"unavailable: {driver.unavailable_reason()}"
 
 
 def _stream_gate() -> str:
@@ -101,12 +99,7 @@ def _extra(name: str, use: str) -> str:
 
 def _project() -> list[tuple[str, str]]:
     settings = find_settings(Path())
-    path = settings.baseline or settings.default_baseline
-    if path and path.exists():
-        baseline = f"{path}, {counted(len(Baseline.read(path).known), 'known case')}"
-    elif settings.baseline:
-        raise UsageError(f"there is no baseline {path}; `interop check --update-baseline` writes it")
-    else:
-        baseline = "none"
+    found = open_baseline(settings)
+    baseline = f"{found.path}, {counted(len(found.known), 'known case')}" if found.path else "none"
     subjects = [*settings.targets, *(f"--consumer {name}" for name in settings.consumers)]
     return [("targets", " ".join(subjects) or "every installed built-in"), ("baseline", baseline)]

@@ -8,7 +8,7 @@ from argparse import Namespace
 
 from rich.text import Text
 
-from conformance.engine.session import Options
+from conformance.engine.options import Options
 from conformance.registry import EDITION, RULES, UNOBSERVABLE, Rule
 from conformance.reports.terminal import make_console, print_line
 from conformance.reports.text import counted

@@ -9,7 +9,7 @@ from functools import partial
 from random import Random
 
 from conformance.cases import STANDARD, Case
-from conformance.engine.session import Session
+from conformance.engine.subject_run import SubjectRun
 from conformance.results import FINDINGS, Result, UsageError
 
 try:
@@ -25,7 +25,7 @@ Fault = tuple[str, str, str, str]
 
 
 def explore(
-    session: Session,
+    subject: SubjectRun,
     earlier: Sequence[Result],
     *,
     count: int,
@@ -38,12 +38,12 @@ def explore(
 
     def run(case: Case) -> bool:
         drawn.append(case)
-        results[case] = session.run(extra_cases=[case])
+        results[case] = subject.run(extra_cases=[case])
         on_progress(len(drawn), count)
         return False
 
     def finding(fault: Fault, case: Case) -> Result | None:
-        return next((r for r in session.run([fault[1]], extra_cases=[case]) if _fault(r) == fault), None)
+        return next((r for r in subject.run([fault[1]], extra_cases=[case]) if _fault(r) == fault), None)
 
     with _private_storage():
         _search(run, count, seed)
@@ -54,7 +54,7 @@ def explore(
         for result in everything:
             if result.status in FINDINGS and (fault := _fault(result)) not in seen:
                 seen.add(fault)
-                # The same seed draws the same cases again, from the session's memory, and then shrinks.
+                # The same seed draws the same cases again, whose verdicts are remembered, and then shrinks.
                 smallest = _search(partial(finding, fault), count, seed)
                 kept.append((smallest and finding(fault, smallest)) or result)
     return kept

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gc
-import platform
 import sys
 import warnings
 from collections.abc import Callable
@@ -15,6 +14,7 @@ from typing import Any
 import interop
 from conformance import gate
 from conformance.cases import Case, resolve_dtype
+from conformance.engine.environment import describe_machine, gpus
 from conformance.engine.targets import Loaded, Target
 from conformance.isolation.child import can_fork
 from conformance.probes.memory import LEGACY_STREAM
@@ -70,11 +70,17 @@ def subject_info() -> SubjectInfo:
     )
 
 
+def sample_of(case_id: CaseId) -> Sample:
+    subject, is_fixed = _loaded[0].subject, _loaded[0].is_fixed
+    factory = _makers(subject)[case_id.group] if case_id.case else _own_cases(subject)[case_id.label]
+    return Sample(subject, factory, case_id.case, is_fixed)
+
+
 def make_once(case_id: CaseId) -> Verdict:
     """Shows whether the subject can make a case at all, before any protocol is involved."""
 
     def build() -> None:
-        _sample(case_id).build()
+        sample_of(case_id).build()
 
     return _verdict_of(build, "fail")
 
@@ -84,7 +90,7 @@ def run_check(rule_id: str, role: Role, case_id: CaseId) -> Verdict:
 
     def run_once() -> str | None:
         if role == "producer":
-            return check.run(_sample(case_id))
+            return check.run(sample_of(case_id))
         return check.run(
             Attempt(_loaded[0].subject, rule.protocol, case_id.group, case_id.label, case_id.case)
         )
@@ -103,20 +109,8 @@ def run_check(rule_id: str, role: Role, case_id: CaseId) -> Verdict:
 
 
 def environment() -> dict[str, Any]:
-    versions = {"array-interop": interop.__version__}
-    for library in ("numpy", *_loaded[0].libraries):
-        if version := _version_of(library):
-            versions[library] = version
-    cuda = None
-    if driver.available():
-        devices = [driver.device_name(index) for index in range(driver.device_count())]
-        cuda = {"driver": driver.version(), "devices": devices}
-    return {
-        "python": platform.python_version(),
-        "platform": platform.platform(),
-        "versions": versions,
-        "cuda": cuda,
-    }
+    libraries = ("numpy", *_loaded[0].libraries)
+    return describe_machine({name: version for name in libraries if (version := _version_of(name))}, gpus())
 
 
 def _is_cuda_ruined() -> bool:
@@ -145,12 +139,6 @@ def _makers(subject: Subject) -> dict[str, Callable[..., Any]]:
 
 def _own_cases(subject: Subject) -> dict[str, Callable[[], Any]]:
     return dict(subject.cases) | ({STREAM_CASE: subject.make_stream} if subject.make_stream else {})
-
-
-def _sample(case_id: CaseId) -> Sample:
-    subject, is_fixed = _loaded[0].subject, _loaded[0].is_fixed
-    factory = _makers(subject)[case_id.group] if case_id.case else _own_cases(subject)[case_id.label]
-    return Sample(subject, factory, case_id.case, is_fixed)
 
 
 def _verdict_of(action: Callable[[], str | None], broken: Status) -> Verdict:

@@ -37,12 +37,6 @@ def probe(source: Source) -> tuple[bool, str]:
         return True, str(sys.modules[framework.name].__version__)
 
 
-def gpus() -> dict[str, Any] | None:
-    if not driver.available():
-        return None
-    return {"driver": driver.version(), "devices": [*map(driver.device_name, range(driver.device_count()))]}
-
-
 def _load(code: str) -> None:
     warnings.simplefilter("ignore")
     exec(code, {})

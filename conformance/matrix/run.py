@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import os
-import platform
 import queue
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-import interop
+from conformance.engine.environment import describe_machine, gpus
 from conformance.engine.targets import installed_builtins
 from conformance.isolation.threads import in_parallel
 from conformance.isolation.worker import DEFAULT_TIMEOUT, START_TIMEOUT, Crashed, TimedOut, Worker
@@ -39,7 +38,7 @@ def run_matrix(
     candidates = [Source(f, device) for device in ("CPU", "GPU") for f in frameworks if device in f.uploads]
     candidates = [source for source in candidates if source.framework.name in installed]
     with _workers(jobs or min(os.cpu_count() or 1, _MOST_WORKERS)) as each:
-        sources, versions = [], {"array-interop": interop.__version__}
+        sources, versions = [], {}
         for source, (works, text) in zip(candidates, each(_probe, candidates), strict=True):
             if works:
                 sources.append(source)
@@ -59,14 +58,9 @@ def run_matrix(
             return trials
 
         trials = [trial for batch in each(run_pair, pairs) for trial in batch]
-        (cuda,) = each(lambda worker, _: worker.call(in_worker.gpus), [None])
+        (cuda,) = each(lambda worker, _: worker.call(gpus), [None])
     return Matrix(
-        {
-            "python": platform.python_version(),
-            "platform": platform.platform(),
-            "versions": versions,
-            "cuda": cuda,
-        },
+        describe_machine(versions, cuda),
         [source.title for source in sources],
         [framework.title for framework in destinations],
         [trial for trial in trials if trial.outcome != in_worker.UNTRIED],

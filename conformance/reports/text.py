@@ -36,6 +36,12 @@ def environment_rows(environment: Mapping[str, Any]) -> list[tuple[str, str]]:
     return [(name, _flatten(value)) for name, value in environment.items()]
 
 
+def gpu_line(cuda: Mapping[str, Any]) -> str:
+    """The "cuda" entry of an environment, such as "CUDA 13.0, on NVIDIA H200"."""
+    major, minor = divmod(cuda["driver"] // 10, 100)
+    return f"CUDA {major}.{minor}, on {', '.join(cuda['devices'])}"
+
+
 def _flatten(value: Any) -> str:
     if isinstance(value, Mapping):
         return ", ".join(f"{name} {_flatten(item)}" for name, item in value.items())

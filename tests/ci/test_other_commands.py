@@ -66,6 +66,14 @@ def test_inspect_shows_the_raw_fields_of_the_chosen_case(tmp_path):
     assert "strides (4, 12)" in interface
 
 
+def test_inspect_gives_a_stream_to_a_make_that_requires_one(tmp_path):
+    project = Project(tmp_path)
+    project.write("lib.py", "def make(values, *, stream):\n    return values\n")
+    done = project.interop("inspect", "lib.py:make", "--case", "fortran")
+    assert done.returncode == 0, done.stdout
+    assert "strides (4, 12)" in words(done.stdout)
+
+
 def test_inspect_survives_a_crash(tmp_path):
     done = Project(tmp_path, "os.abort()").interop("inspect", "lib.py:make")
     assert done.returncode == 1

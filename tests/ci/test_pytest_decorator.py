@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 
 from conformance.ci.baseline import Baseline
-from conformance.engine.session import Options
+from conformance.engine.options import Options
 
 from support.project import ABORTS_ON_INT8, FORGETS_FORTRAN_ORDER, FORGETS_STEPS, Project, having
 

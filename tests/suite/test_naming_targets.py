@@ -9,7 +9,8 @@ import pytest
 
 import conformance
 from conformance import Subject, UsageError
-from conformance.engine.session import Options, Session
+from conformance.engine.options import Options
+from conformance.engine.session import Session
 from conformance.engine.targets import BUILTIN_NAMES, installed_builtins
 
 REVERSED = np.arange(6.0)[::-1]
@@ -153,6 +154,17 @@ def test_a_crash_on_import_is_a_usage_error(folder):
 def test_a_mistyped_option(options, message):
     with pytest.raises(UsageError, match=message):
         conformance.check("numpy", **options)
+
+
+def test_options_take_more_types_than_a_settings_file_does():
+    options = Options(
+        protocols={"dlpack"},
+        select=iter(["dlpack.copy.true"]),
+        timeout=np.float64(2),
+        edition=np.int64(1),
+        jobs=1.5,
+    )
+    assert options.rules() == ["dlpack.copy.true"]
 
 
 @pytest.mark.parametrize(

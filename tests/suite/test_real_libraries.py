@@ -7,7 +7,7 @@ import pytest
 
 import conformance
 from conformance.engine.in_worker import UNFINISHED
-from conformance.engine.session import WORKER_ENVIRONMENT
+from conformance.engine.subject_run import WORKER_ENVIRONMENT
 from conformance.engine.targets import installed_builtins
 from conformance.isolation.worker import Crashed, Worker
 from conformance.results import FAILURES, FINDINGS

@@ -8,7 +8,8 @@ import pytest
 
 import conformance
 from conformance.cases import Case
-from conformance.engine.session import Options, Session
+from conformance.engine.options import Options
+from conformance.engine.session import Session
 from conformance.registry import RULES, UNOBSERVABLE
 from conformance.results import FAILURES
 

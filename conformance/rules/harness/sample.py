@@ -41,13 +41,19 @@ class Sample:
         if self.case and values is None:
             values = self.case.values()
         try:
-            if self.case and "stream" not in keywords and requires_stream(self.factory):
-                keywords["stream"] = self.subject.make_stream() if self.subject.make_stream else None
-            return self.factory(values, **keywords) if self.case else self.factory()
+            return self.call_factory(values, **keywords)
         except Outcome:
             raise
         except Exception as error:
             raise Refused(f"the subject cannot make this case: {show_error(error)}") from None
+
+    def call_factory(self, values: Array | None, **keywords: Any) -> Any:
+        """Supplies a stream if the factory requires one. Unlike `build`, this lets its exception through."""
+        if not self.case:
+            return self.factory()
+        if "stream" not in keywords and requires_stream(self.factory):
+            keywords["stream"] = self.subject.make_stream() if self.subject.make_stream else None
+        return self.factory(values, **keywords)
 
     @cached_property
     def values(self) -> Array | None:

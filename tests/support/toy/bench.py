@@ -3,9 +3,12 @@
 from importlib import import_module
 from unittest import mock
 
-from conformance.engine import in_worker, session
-from conformance.engine.targets import Loaded
+from conformance.engine import in_worker, subject_run
+from conformance.engine.options import Options
+from conformance.engine.session import Session
+from conformance.engine.targets import Loaded, resolve
 from conformance.isolation.worker import Worker
+from conformance.results import Report
 
 from support.fake_cuda import simulated_gpu
 from support.toy import sound
@@ -19,7 +22,7 @@ GPUS = {"none": simulated_gpu.unplug, "simulated": simulated_gpu.install, "real"
 
 
 def warm_up():
-    in_worker.load(session.resolve("numpy"))
+    in_worker.load(resolve("numpy"))
     in_worker._loaded.clear()
 
 
@@ -32,16 +35,16 @@ def call_as(name, gpu, function, *arguments):
 
 class Bench(Worker):
     def __init__(self):
-        super().__init__(warm_up, session.WORKER_ENVIRONMENT)
+        super().__init__(warm_up, subject_run.WORKER_ENVIRONMENT)
         self.identity = (None, None)
 
     def check(self, name, gpu, **options):
         if (gpu, self.identity[1]) != ("real", "real"):  # starting CUDA anew would take seconds
             self.restart()
         self.identity = (name, gpu)
-        with mock.patch.object(session, "Worker", lambda *arguments: self):
-            opened = session.Session("numpy", options=session.Options(**options))
-        return session.Report(opened.run(), opened.environment())
+        with mock.patch.object(subject_run, "Worker", lambda *arguments: self):
+            opened = Session("numpy", options=Options(**options))
+        return Report(opened.run(), opened.environment())
 
     def call(self, function, *arguments, timeout):
         return super().call(call_as, *self.identity, function, *arguments, timeout=timeout)

@@ -17,6 +17,7 @@ from typing import Any, TypeVar
 from conformance.ci.run import CiRun, options_of
 from conformance.ci.settings import Settings, find_settings
 from conformance.engine.targets import resolve
+from conformance.isolation.posix import require_posix
 from conformance.reports.run_report import Record, RunReport, explanation, overall_status
 from conformance.reports.text import one_line, printable
 from conformance.results import FINDINGS, ConformanceWarning, UsageError, suggest
@@ -44,6 +45,7 @@ def parametrize(target: object = None, *, consumer: object = None, **settings: A
     test applies, also to the targets if none is given here, and keywords override it: protocols, select,
     ignore, cases, edition, strict, require, timeout and baseline.
     """
+    require_posix()
     if inspect.isfunction(target) and list(inspect.signature(target).parameters) == ["check"]:
         raise UsageError("write @conformance.parametrize(target), with the parentheses")
     for keyword in settings:

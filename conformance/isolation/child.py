@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import fcntl
 import os
 import pickle
-import resource
 import signal
 import sys
 import traceback
@@ -22,6 +20,8 @@ def can_fork() -> bool:
 
 def serve(descriptor: int, lifeline: int) -> None:
     """Answers calls until the parent hangs up, then lets the interpreter shut down as usual."""
+    import resource
+
     _die_with_parent(lifeline)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     os.set_inheritable(descriptor, False)
@@ -38,6 +38,8 @@ def serve(descriptor: int, lifeline: int) -> None:
 
 
 def _die_with_parent(lifeline: int) -> None:
+    import fcntl
+
     # The kernel signals our process group when the parent's end of this pipe closes. Unlike a
     # watching thread, that needs no GIL and leaves the process fit to fork.
     fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpgrp())

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fcntl
 import os
 import pickle
 import signal
@@ -21,6 +20,7 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from conformance.isolation import child
+from conformance.isolation.posix import require_posix
 
 T = TypeVar("T")
 
@@ -84,6 +84,7 @@ class Worker:
     def __init__(
         self, prepare: Callable[[], object] | None = None, environment: Mapping[str, str] | None = None
     ) -> None:
+        require_posix()
         self._prepare = prepare
         self._environment = dict(environment or {})
         self._interpreter: _Interpreter | None = None
@@ -157,6 +158,8 @@ class _Interpreter:
     """One spawned process group: the original and, where it can fork, the copy that serves calls."""
 
     def __init__(self, environment: Mapping[str, str]) -> None:
+        import fcntl
+
         self._stderr = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115 (closed by kill)
         fcntl.fcntl(self._stderr, fcntl.F_SETFL, os.O_APPEND)  # so that truncating it rewinds every writer
         self._control, theirs = _channel()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fcntl
 import os
 import shutil
 from collections.abc import Iterator
@@ -26,6 +25,8 @@ def check_writable(path: Path) -> None:
 @contextmanager
 def exclusive(path: Path) -> Iterator[None]:
     """Let one process at a time read and rewrite `path`. The lock is on its folder, which is not replaced."""
+    import fcntl  # not at the top, since writing a report needs no POSIX
+
     folder = path.resolve().parent
     folder.mkdir(parents=True, exist_ok=True)
     descriptor = os.open(folder, os.O_RDONLY)

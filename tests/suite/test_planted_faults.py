@@ -26,17 +26,18 @@ def assert_found_alone(bench, name, gpu):
     fault = FAULTS[name]
     if "float4" in fault.case:
         pytest.importorskip("ml_dtypes")
-    if not fault.needs_gpu:
-        scope = {"cases": [fault.case]} if fault.role == "producer" else {}
-    else:  # each gate takes a while, so only the rule's own family runs
-        scope = {"cases": [fault.case], "select": [fault.rule if "stream" in fault.rule else fault.rule[:3]]}
-    report = bench.check(name, gpu, **scope)
+    # A producer's rules share their cases, whereas each rule of a consumer has scenarios of its own.
+    cases = [fault.case] if fault.role == "producer" else []
+    # Time on a real GPU is scarce, and the stream gates of the other protocols would take most of it.
+    protocols = [RULES[fault.rule].protocol] if gpu == "real" else []
+    report = bench.check(name, gpu, cases=cases, protocols=protocols)
     verdicts = {(result.rule, result.case): result for result in report.results}
     # What a real driver does with a destroyed stream is undefined, so any finding will do.
     statuses = FINDINGS if (gpu, fault.rule) == ("real", "cai.stream.lifetime") else {fault.status}
     assert verdicts[fault.rule, fault.case].status in statuses, report.findings
     assert not [result for result in report.findings if result.rule not in (fault.rule, *fault.also)]
     assert not [result for result in report.results if UNFINISHED in result.message]
+    return report
 
 
 def test_every_check_has_a_broken_subject():
@@ -52,7 +53,10 @@ def test_a_fault_is_found_by_its_rule_alone(bench, name):
 @pytest.mark.parametrize("gpu", ["simulated", REAL])
 @pytest.mark.parametrize("name", GPU_FAULTS)
 def test_a_gpu_fault_is_found_by_its_rule_alone(bench, name, gpu):
-    assert_found_alone(bench, name, gpu)
+    report = assert_found_alone(bench, name, gpu)
+    rule = RULES[FAULTS[name].rule]
+    others = [r for r in report.results if r.rule != rule.id and RULES[r.rule].protocol == rule.protocol]
+    assert {result.status for result in others} - {"skipped"}, "no other rule of the protocol ran"
 
 
 @pytest.mark.parametrize("gpu", ["simulated", REAL])

@@ -89,6 +89,9 @@ def minus_one_orders_nothing(sample: Sample) -> None:
     except Declined as declined:
         if isinstance(declined.error, BufferError):
             raise
+        # A producer that trips over every stream has been reported by the rule before this one.
+        other = driver.create_stream()
+        sample.export(stream=other.handle)
         raise Broken(
             "stream=-1 raises, though handles are taken", "a capsule", show_error(declined.error)
         ) from None

@@ -28,8 +28,21 @@ _NAME = re.compile(r"([^:/]+):([\dx]*):([-\d,]*|C):\+(\d+)(:ro)?")
 
 @dataclass(frozen=True)
 class Case:
-    """A layout. Strides are in bytes, None for C order; `offset` is the distance in bytes of the first
-    element from a 256-byte boundary. `dtype` is a name known to NumPy or ml_dtypes, or "record".
+    """The type and the memory layout of an array of known values.
+
+    dtype: a name known to NumPy or ml_dtypes, or "record" for a structured type with padding.
+    shape: the extent of each axis.
+    strides: the step of each axis in bytes, which may be negative or 0. None means C order.
+    offset: the distance in bytes of the first element from a 256-byte boundary.
+    readonly: whether the array is marked read-only.
+    label: the name of a standard case. Leave it empty in your own, and `name` spells out the layout.
+    since: the edition of the rule set that added a standard case.
+
+    Raises ValueError for a negative extent or offset, or for strides that do not fit the shape.
+
+    >>> case = Case("int16", shape=(2, 3), strides=(-2, 8), offset=6)
+    >>> case.name, case.values().strides
+    ('int16:2x3:-2,8:+6', (-2, 8))
     """
 
     dtype: str = "float32"
@@ -55,7 +68,7 @@ class Case:
 
     @staticmethod
     def named(name: str) -> Case:
-        """The inverse of `name`. Raises ValueError for anything else."""
+        """The case whose `name` this is, standard or spelled out. Raises ValueError for any other text."""
         if name in STANDARD:
             return STANDARD[name]
         match = _NAME.fullmatch(name)
@@ -66,7 +79,10 @@ class Case:
         return Case(dtype, _integers(shape, "x"), steps, int(offset), bool(readonly))
 
     def values(self, seed: int = 0) -> Array:
-        """A new array of this layout. Its `base` is the whole block; another seed gives other values."""
+        """A new NumPy array of this layout. Each `seed` gives other values, and always the same ones.
+
+        Its `base` is a larger block with filler around the values, so a stray read is harmless and shows.
+        """
         dtype = resolve_dtype(self.dtype)
         strides = self.strides or compact_strides(self.shape, dtype.itemsize)
         low, high = extent(self.shape, strides, dtype.itemsize)
@@ -80,6 +96,7 @@ class Case:
 
 
 def resolve_dtype(name: str) -> np.dtype[Any]:
+    """The NumPy type of a `Case`'s `dtype`. Raises `Unavailable` if ml_dtypes is needed and missing."""
     if name == "record":
         return np.dtype(_RECORD)  # type: ignore[call-overload, no-any-return]
     if not re.match(r"bfloat16|float[468]_", name):
@@ -91,10 +108,12 @@ def resolve_dtype(name: str) -> np.dtype[Any]:
 
 
 def address_of(array: Array) -> int:
+    """The address of the first element of `array`."""
     return int(array.__array_interface__["data"][0])
 
 
 def compact_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
+    """The byte strides of an array of `shape` in C order, whose elements take `itemsize` bytes."""
     return tuple(itemsize * math.prod(max(n, 1) for n in shape[axis + 1 :]) for axis in range(len(shape)))
 
 

@@ -1,7 +1,10 @@
 """Decides, without luck, whether a hand-off orders two CUDA streams.
 
-A gate stalls a stream on a word of pinned memory. A write queued behind it cannot happen, so a reader that
-finishes while the gate is shut has not waited for that write.
+A gate makes a stream wait until a word of pinned memory changes. A write that is queued behind the gate
+cannot happen while it is shut, so a reader that finishes in that time has not waited for the write.
+
+The opposite proves less: two streams may be ordered by accident, for instance if they share a hardware queue.
+So each experiment starts with a control, a read with no hand-off at all, which must see the old data.
 """
 
 from __future__ import annotations
@@ -35,6 +38,13 @@ _controls_raced = 0
 
 
 class Order(enum.Enum):
+    """What `judge` saw.
+
+    ORDERED: the hand-off returned while the write was still held back, and the read saw the write.
+    BLOCKING: the read saw the write, but the hand-off made the host wait for it.
+    RACING: the read saw the old data.
+    """
+
     ORDERED = "ordered"
     BLOCKING = "host-blocking"
     RACING = "racing"
@@ -46,7 +56,12 @@ class Inconclusive(Unavailable):
 
 @dataclass(frozen=True)
 class Reading:
-    """Where the far side of a hand-off reads, and on which stream. None means that any stream will do."""
+    """Where the receiver of a hand-off would read.
+
+    ptr: the device address of the first element.
+    stream: the handle of the stream that it would read on. None means that any stream must do.
+    keep: any object that has to stay alive until the read is over.
+    """
 
     ptr: int
     stream: int | None = None
@@ -59,9 +74,19 @@ if it has taken a copy, a function that fetches the copy's bytes once the gate i
 
 
 class Gate:
-    """Holds back all work queued on `stream` inside the `with` block.
+    """A context manager that holds back all work queued on a stream inside its block.
 
-    It opens on exit, or by itself after `patience` seconds, even if the GIL is never released.
+    stream: the handle of the stream.
+    patience: seconds after which the gate opens by itself, even if the GIL is never released. So code that
+        waits for the stream is slow, but does not deadlock.
+
+    Leaving the block opens the gate and waits for the stream.
+
+    Example::
+
+        with Gate(producer) as gate:
+            driver.order(producer, consumer)
+            assert not gate.is_overtaken_by(consumer)
     """
 
     def __init__(self, stream: int, patience: float = PATIENCE) -> None:
@@ -89,13 +114,18 @@ class Gate:
 
     @property
     def is_shut(self) -> bool:
+        """Whether the stream is still held back."""
         return self._word.value == 0
 
     def open(self) -> None:
+        """Lets the stream go on."""
         self._timer.fire()
 
     def is_overtaken_by(self, stream: int) -> bool:
-        """Whether `stream` runs dry while the gate is still shut."""
+        """Whether `stream`, a handle, finishes all its work while the gate is still shut.
+
+        It is given `GRACE` seconds, or proportionally more if the gate has more than the usual patience.
+        """
         deadline = time.monotonic() + GRACE * self.patience / PATIENCE
         while self.is_shut and time.monotonic() < deadline:
             if driver.is_idle(stream):
@@ -105,10 +135,30 @@ class Gate:
 
 
 def judge(stream: int, ptr: int, nbytes: int, hand_over: HandOver, patience: float = PATIENCE) -> Order:
-    """Calls `hand_over` while a write to the `nbytes` at `ptr` is pending on `stream`.
+    """Calls `hand_over` while a write is pending, and says whether the receiver waits for that write.
 
-    It is called three times, and the memory ends up as it was. Raises `Inconclusive` if a control with no
-    hand-off does not race.
+    stream: the handle of the stream on which the producer writes.
+    ptr: the device address of the producer's data.
+    nbytes: how many bytes to write there; at most 256 are used. They are restored afterwards.
+    hand_over: makes the hand-off. It takes no arguments, and returns one of
+        - a `Reading`, which says where and on which stream the receiver would read;
+        - the bytes that the receiver has already read on the host;
+        - if the receiver took a copy, a function that fetches the copy's bytes once the gate is open.
+        It is called three times: twice with nothing pending, and once behind the gate.
+    patience: seconds after which the gate opens by itself, and the hand-off counts as blocking the host.
+
+    Raises `Inconclusive` if no race could have shown: the receiver does not see writes to `ptr` at all, or
+    the two streams are ordered even with no hand-off.
+
+    Example::
+
+        writer, reader, memory = driver.create_stream(), driver.create_stream(), driver.Memory(16)
+
+        def hand_over():
+            driver.order(writer.handle, reader.handle)  # without this line, the verdict is RACING
+            return Reading(memory.ptr, reader.handle)
+
+        assert judge(writer.handle, memory.ptr, 16, hand_over) is Order.ORDERED
     """
     with _Experiment(stream, ptr, nbytes).restoring() as experiment:
         # Two ungated runs learn what stale and fresh data look like, and get lazy loading out of the way.
@@ -122,20 +172,29 @@ def judge(stream: int, ptr: int, nbytes: int, hand_over: HandOver, patience: flo
 
 @contextmanager
 def controlled(stream: int, other: int | None = None) -> Iterator[int]:
-    """Shows that `other`, or else a new stream, can overtake a gate on `stream`, and yields it."""
+    """Runs the control for an experiment of your own: shows that a second stream can overtake a gate.
+
+    stream: the handle of the stream that you are going to hold back.
+    other: the handle of the second stream. By default a new one is made, which lasts for the block.
+
+    Yields the second stream's handle. Raises `Inconclusive` if it is ordered after `stream` regardless.
+    """
     target = driver.Memory(_SCRATCH_SIZE)
     with _Experiment(stream, target.ptr, 4).restoring() as experiment, experiment.control(other) as reader:
         yield reader
 
 
 def controls_raced() -> int:
-    """How many controls have raced in this process."""
+    """How many controls in this process have seen the old data, and so shown that a gate works."""
     return _controls_raced
 
 
 @contextmanager
 def scratch(content: bytes = b"") -> Iterator[int]:
-    """The address of 256 pinned bytes. A copy to or from pageable memory would block behind a gate."""
+    """Lends 256 bytes of pinned memory for the block, starting with `content`, and yields their address.
+
+    Copy to and from these behind a gate, where a copy with pageable memory would block the host.
+    """
     memory = _take_scratch()
     ctypes.memmove(memory.ptr, content, min(len(content), _SCRATCH_SIZE))
     try:
@@ -198,7 +257,8 @@ class _Experiment:
                     driver.copy(out, seen.ptr, self.nbytes, reader)
                     gate.is_overtaken_by(reader)
                 elif callable(seen):
-                    gate.is_overtaken_by(self.stream)  # never so; this gives an unordered copy its time
+                    # Always false. It only gives an unordered copy the time to run.
+                    gate.is_overtaken_by(self.stream)
             if isinstance(seen, Reading):
                 driver.synchronize(reader)
                 seen = ctypes.string_at(out, self.nbytes)

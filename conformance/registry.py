@@ -15,9 +15,14 @@ EDITION = 1
 
 @dataclass(frozen=True)
 class Rule:
-    """`level` is MUST, SHOULD or MAY where a spec speaks, and PRACTICE where none does.
+    """One rule of the suite.
 
-    `since` is the edition of the rule set that added the rule.
+    id: its name, which does not change once it is released.
+    protocol: the protocol that it is about, or "all" if it compares them.
+    role: whom it binds.
+    level: MUST, SHOULD or MAY where a specification speaks, and PRACTICE where none does.
+    summary, source, fix: what it asks for, the clause that asks it, and the usual remedy.
+    since: the edition of the rule set that added it.
     """
 
     id: str

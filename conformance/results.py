@@ -43,7 +43,23 @@ class ConformanceWarning(UserWarning):
 
 @dataclass(frozen=True)
 class Result:
-    """The verdict of one rule on one case of one subject."""
+    """The verdict of one rule on one case of one subject.
+
+    subject: the name of the library, such as "numpy" or "mylib:make".
+    rule: the rule's id, which `interop explain` takes.
+    case: the name of the array or scenario, such as "reversed" or "consumer/cuda/plain". It is "-" if the
+        rule had no case to run on.
+    status: one of
+        - "pass";
+        - "fail": a MUST is broken, or values are wrong, or memory leaks or is freed early;
+        - "warn": a weaker rule is broken;
+        - "crash" or "timeout": the check killed the worker, or hung it;
+        - "unsupported": the subject refused cleanly, as it may;
+        - "skipped": the check could not run, say for want of a GPU;
+        - "xfail": a finding that a baseline lists. `check` reads no baseline, so it never gives this.
+    message: what went wrong, why the check did not run, or a note on a pass.
+    expected, observed: for a finding, what the rule asks for and what the subject did.
+    """
 
     subject: str
     rule: str
@@ -56,13 +72,25 @@ class Result:
 
 @dataclass
 class Report:
-    """The results of a run, and the machine that gave them."""
+    """The results of a run, and the machine that gave them.
+
+    results: a `Result` for each subject, rule and case.
+    environment: "python", "platform", "versions" (of the libraries), "cuda" (the driver and the devices, or
+        None), "edition", and "gates_worked" (the number of checks in which a stream gate worked).
+
+    Example::
+
+        report = conformance.check("numpy")
+        for finding in report.findings:
+            print(finding.status, finding.rule, finding.case, finding.message)
+    """
 
     results: list[Result] = field(default_factory=list)
     environment: dict[str, Any] = field(default_factory=dict)
 
     @property
     def counts(self) -> Counter[Status]:
+        """How many results have each status."""
         return Counter(result.status for result in self.results)
 
     @property
@@ -72,10 +100,11 @@ class Report:
 
     @property
     def ok(self) -> bool:
+        """Whether something was checked, and nothing failed, crashed or timed out. Warnings do not count."""
         return self.exit_code() == 0
 
     def exit_code(self, *, strict: bool = False) -> int:
-        """0 for a clean run, 1 for findings, 2 if nothing was checked."""
+        """0 for a clean run, 1 for a failure, 2 if nothing was checked. With `strict`, a warning gives 1."""
         seen = set(self.counts)
         if seen & (FINDINGS if strict else FAILURES):
             return 1

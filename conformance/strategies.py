@@ -28,7 +28,11 @@ _STEPS = (1, 2, -1, 0, 3, -2)
 
 @st.composite
 def shapes(draw: st.DrawFn, *, max_dims: int = 7, max_size: int = 2048) -> tuple[int, ...]:
-    """Mostly short axes, some long, some of length 1 and a few empty; at most `max_size` elements."""
+    """Shapes with mostly short axes, some long ones, some of length 1 and a few empty.
+
+    max_dims: the most axes. A shape may also have none.
+    max_size: the most elements.
+    """
     shape: list[int] = []
     for _ in range(draw(st.integers(0, max_dims))):
         longest = draw(st.sampled_from((4, 4, 12, 300)))
@@ -47,7 +51,17 @@ def cases(
     dtypes: Sequence[str] = DTYPES,
     shapes: st.SearchStrategy[tuple[int, ...]] = shapes(),  # noqa: B008 (a strategy is immutable)
 ) -> Case:
-    """Layouts: permuted, stepped, reversed, broadcast, padded, offset, unaligned and read-only."""
+    """`Case` objects: permuted, stepped, reversed, broadcast, padded, offset, unaligned and read-only.
+
+    dtypes: the names of the types to choose from, as `Case` takes them. Examples shrink towards the first.
+    shapes: a strategy for the shape, such as `shapes(max_dims=2)`.
+
+    Example::
+
+        @given(cases(dtypes=["float32"]))
+        def test_conforms(case):
+            assert conformance.check(mylib.asarray, cases=[case.name]).ok
+    """
     dtype, shape = draw(st.sampled_from(dtypes)), draw(shapes)
     itemsize = resolve_dtype(dtype).itemsize
     strides = draw(_strides(shape, itemsize)) if draw(st.booleans()) else None
@@ -62,13 +76,23 @@ def arrays(
     dtypes: Sequence[str] = DTYPES,
     shapes: st.SearchStrategy[tuple[int, ...]] = shapes(),  # noqa: B008
 ) -> st.SearchStrategy[Array]:
-    """NumPy arrays of known values, laid out as `cases` draws them."""
+    """NumPy arrays of known values, laid out as `cases` draws them.
+
+    dtypes: the names of the types to choose from, as `Case` takes them. Examples shrink towards the first.
+    shapes: a strategy for the shape, such as `shapes(max_dims=2)`.
+
+    Example::
+
+        @given(arrays(shapes=shapes(max_dims=3)))
+        def test_import(values):
+            assert mylib.asarray(values).tolist() == values.tolist()
+    """
     return cases(dtypes=dtypes, shapes=shapes).map(Case.values)
 
 
 @st.composite
 def _strides(draw: st.DrawFn, shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
-    """Those of a slice of a transposed block, so that elements overlap only along a broadcast axis."""
+    """The strides of a slice of a transposed array, so that elements overlap only along a broadcast axis."""
     strides, pitch = [0] * len(shape), itemsize
     for axis in draw(st.permutations(range(len(shape))[::-1])):
         step = draw(st.sampled_from(_STEPS)) if draw(st.booleans()) else 1

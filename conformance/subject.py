@@ -19,18 +19,30 @@ PROTOCOLS = (DLPACK, ARRAY_INTERFACE, CUDA_ARRAY_INTERFACE, CUDA_STREAM)
 
 @dataclass(frozen=True, eq=False)
 class Subject:
-    """A library, as a producer, a consumer or both. Each field lets more rules run.
+    """A library, as a producer, a consumer or both. Each optional field lets more rules run.
 
-    make: turns a NumPy array into one of the library's. Where an array carries its own stream, it
-        takes a `stream` keyword.
-    consumers: for each protocol, a function that imports an object.
-    read: gives the true values of one of the library's arrays, as NumPy.
-    make_stream: gives one of the library's stream objects.
-    use_stream: given such an object, a context manager that makes it current.
-    cases: factories of special arrays or streams, by name.
-    variants: further functions like `make`, by name, say for another device.
-    reallocate: gives an array new storage in place, as `resize` may.
-    libraries: distributions whose versions belong in the report.
+    name: what reports and baselines call the library.
+    make: `make(values)` turns a NumPy array into one of the library's, with the same layout if it can. If
+        each array carries its own stream, `make` also takes a `stream` keyword, and is given what
+        `make_stream` returns. It may raise for a layout or a type that the library does not have.
+    consumers: for each protocol, a function that imports an object. The keys are "dlpack",
+        "array-interface", "cuda-array-interface" and "cuda-stream".
+    read: `read(array)` gives the true values of one of the library's arrays, as a NumPy array. It should not
+        use the protocols that are being judged.
+    make_stream: `make_stream()` gives a new stream object of the library's.
+    use_stream: `use_stream(stream)` gives a context manager that makes such a stream the current one.
+    cases: functions of no arguments, by name, that make arrays or streams which NumPy values cannot express,
+        such as a lazy conjugate.
+    variants: further functions like `make`, by name, say for another device. The name prefixes those of its
+        cases, as in "cuda/reversed".
+    reallocate: `reallocate(array)` gives an array new storage in place, as `resize` may.
+    libraries: the distributions whose versions belong in the report.
+
+    A function that cannot work on this machine should raise `conformance.verdicts.Unavailable`, which skips
+    the check. Raises `UsageError` if a field has the wrong type.
+
+    >>> import numpy as np
+    >>> subject = Subject("mine", make=np.asarray, consumers={"dlpack": np.from_dlpack}, read=np.array)
     """
 
     name: str

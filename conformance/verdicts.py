@@ -11,12 +11,12 @@ from conformance.results import Status
 
 @dataclass(frozen=True)
 class Verdict:
-    """A result without its subject, rule and case.
+    """A result without its subject, rule and case, and with what the scheduler needs to know.
 
-    applies: false leaves it out of the report.
-    blocks: it stems from a failure, so the rules that depend on it must not run either.
-    gated: a stream gate worked.
-    ruined: CUDA can no longer be used in that process.
+    applies: if false, it is left out of the report.
+    blocks: the rules that depend on this one must not run, even if the status is no failure.
+    gated: a stream gate worked in the check.
+    ruined: CUDA can no longer be used in the process that ran the check, so the worker must restart.
     """
 
     status: Status
@@ -30,7 +30,13 @@ class Verdict:
 
 
 class Outcome(Exception):
-    """Ends a check. A `status` of None leaves the severity to the rule's level."""
+    """The base of the exceptions that end a check. Each becomes a `Verdict`.
+
+    message: what went wrong, or why the check cannot run.
+    expected, observed: for a finding, what the rule asks for and what the subject did.
+
+    A subclass sets the fields of the verdict. A `status` of None leaves it to the rule's level.
+    """
 
     status: ClassVar[Status | None] = None
     applies: ClassVar[bool] = True

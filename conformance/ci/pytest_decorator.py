@@ -39,11 +39,29 @@ _warm_runs: list[_SharedRun] = []
 
 
 def parametrize(target: object = None, *, consumer: object = None, **settings: Any) -> Callable[[F], F]:
-    """Turns `def test_protocols(check): check()` into one test for each rule.
+    """A decorator that turns `def test_protocols(check): check()` into one pytest test for each rule.
 
-    `target` and `consumer` are as for `conformance.check`. `[tool.interop]` in the pyproject.toml above the
-    test applies, also to the targets if none is given here, and keywords override it: protocols, select,
-    ignore, cases, edition, strict, require, timeout and baseline.
+    A test fails on a finding, is skipped if its rule does not apply, and xfails if the baseline lists the
+    finding. A finding of status `warn` gives a `ConformanceWarning`.
+
+    target, consumer: what to judge, as for `conformance.check`. The file of "file.py:name" is looked for
+        beside the test first. With neither, the targets and consumers of the settings are judged.
+
+    The settings are `[tool.interop]` in the nearest pyproject.toml above the test. Keywords override them:
+
+    protocols, select, ignore, cases, edition, timeout: choose what runs, as for `conformance.check`.
+    strict: if true, a finding of status `warn` fails its test too.
+    require: "cuda" fails every test if there is no GPU, or if no stream gate works.
+    baseline: the file of known findings. By default it is interop-baseline.toml, beside the pyproject.toml.
+        Running pytest with INTEROP_UPDATE_BASELINE=1 writes it.
+
+    Raises `UsageError` for a bad keyword, a target that does not exist, or a system that is not POSIX.
+
+    Example::
+
+        @conformance.parametrize(mylib.asarray, consumer=mylib.from_dlpack, protocols="dlpack")
+        def test_protocols(check):
+            check()
     """
     require_posix()
     if inspect.isfunction(target) and list(inspect.signature(target).parameters) == ["check"]:
@@ -125,9 +143,10 @@ class _SharedRun:
 
     @cached_property
     def _errors(self) -> list[str]:
-        """What would make the command exit with 2. Here it fails every test, since skips alone are green.
+        """What would make the command exit with 2. Here it fails every test, since skips alone would pass.
 
-        Rules run only until the doubt is settled, which is mostly at the first, and none runs twice.
+        "Nothing was checked" can only be known by running rules. So they run in turn until one has checked
+        something, which is usually the first. Their verdicts are remembered for their own tests.
         """
         try:
             if missing := self._ci_run.missing_gpu():

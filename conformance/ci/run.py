@@ -35,7 +35,11 @@ def options_of(settings: Settings) -> Options:
 
 
 class CiRun:
-    """`targets` and `consumers`, which may be live objects, take the place of those in the settings."""
+    """One run under a project's settings and baseline.
+
+    targets, consumers: take the place of those in the settings. They may be live objects.
+    updating: the baseline is going to be written, so its file need not exist yet.
+    """
 
     def __init__(
         self,

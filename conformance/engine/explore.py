@@ -93,5 +93,5 @@ def _fault(result: Result) -> Fault:
 
 
 def _is_about_a_layout(result: Result) -> bool:
-    """As opposed to one of the subject's special arrays, whose fault says nothing of drawn ones."""
+    """As opposed to one of the subject's own cases, whose fault says nothing of drawn ones."""
     return result.case.startswith("consumer/") or result.case.rpartition("/")[2] in STANDARD

@@ -37,7 +37,12 @@ _loaded: list[Loaded] = []
 
 @dataclass(frozen=True)
 class SubjectInfo:
-    """What the parent needs to know of a subject in order to plan its run."""
+    """What the parent needs to know of a subject in order to plan its run.
+
+    makers: "" for the subject's `make`, and the name of each of its `variants`.
+    own_cases: the names of the subject's `cases`, and "stream" if it has a `make_stream`.
+    consumes: the protocols that it has a consumer for.
+    """
 
     name: str
     makers: tuple[str, ...]
@@ -47,7 +52,12 @@ class SubjectInfo:
 
 @dataclass(frozen=True)
 class CaseId:
-    """Where a check runs. For a producer, `group` names a maker and `case` is None for a special."""
+    """Identifies the case that a check runs on, in a form that can be sent to the worker.
+
+    group: for a producer, which of the subject's makers to use; for a consumer, the kind of memory.
+    label: the name of the case, or of the consumer's scenario.
+    case: the layout. It is None for one of the subject's own cases, and for a consumer's fixed scenario.
+    """
 
     group: str
     label: str

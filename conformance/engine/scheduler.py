@@ -1,4 +1,17 @@
-"""Runs one subject's checks in dependency order, so that one cause gives one finding."""
+"""Runs one subject's checks in dependency order, so that one cause gives one finding.
+
+A producer with wrong strides would fail every rule that reads its values, and one that crashes would crash
+under all of them. So each check names the rules that come before it (`needs` and `after`), and these form a
+graph with no cycles. Asked for the verdict of a check on a case, the scheduler first gets the verdicts of
+those earlier rules, running them if need be, whether or not the user selected them. If one has failed, the
+check is skipped and says which. Otherwise it runs in the worker. The invariants are:
+
+- A verdict is decided once and remembered, so rules can be asked for one at a time and in any order.
+- Crashes and hangs cost a bounded time. A case that has killed the worker twice under one protocol is given
+  up there, and so is a check that has hung three times or has died on the two plainest cases.
+- No failure is reported from a process that an earlier finding may have corrupted: the check runs again in a
+  fresh one. Other verdicts are believed, because a restart takes seconds once CUDA is up.
+"""
 
 from __future__ import annotations
 
@@ -28,7 +41,7 @@ _STACK_DUMP = re.compile(r"\n(?:Python runtime state|Current thread|Exception ra
 
 
 class Scheduler:
-    """Remembers every verdict, so rules can be asked for one at a time and in any order."""
+    """The verdicts of one subject. `timeout` is the limit for one check, in seconds."""
 
     def __init__(self, worker: Worker, info: SubjectInfo, timeout: float) -> None:
         self.worker = worker
@@ -43,6 +56,7 @@ class Scheduler:
         self._timeouts: Counter[Check] = Counter()
 
     def results(self, check: Check, plan: Plan) -> Iterator[tuple[str, Verdict]]:
+        """The name and the verdict of each case that `plan` has for `check`."""
         for group in plan.groups(check):
             for case_id, verdict in self._run_group(check, group, plan):
                 yield case_name(check, case_id), verdict
@@ -89,7 +103,7 @@ class Scheduler:
         return None
 
     def _counterparts(self, earlier: Check, case_id: CaseId, plan: Plan) -> list[CaseId]:
-        """The cases of a prerequisite that speak for `case_id`."""
+        """The cases on which the rule `earlier` must have held for a later check to run on `case_id`."""
         if earlier.role == "consumer":
             scenarios = (PLAIN,) if earlier.rule in PLAIN_RULES else earlier.scenarios
             return [CaseId(case_id.group, scenario) for scenario in scenarios]
@@ -102,41 +116,47 @@ class Scheduler:
         return [case_id]
 
     def _decide(self, check: Check, case_id: CaseId, plan: Plan) -> Verdict:
-        leaders = []
+        """Runs a check that no earlier rule stands in the way of, unless it would only repeat a crash.
+
+        The two plainest cases of a group go first: a crash on both is taken to be a crash on all.
+        """
+        plainest = []
         if check.role == "producer":
             if check.runs_on is RunsOn.EVERY_CASE:
-                leaders = list(takewhile(case_id.__ne__, plan.peers(check, case_id)[:2]))
-            if unmade := self._make(case_id, leaders):
-                return replace(unmade, applies=False) if check.needs or check.after else unmade
-        leads = [self._verdict(check, leader, plan) for leader in leaders]
-        if len(leads) == 2 and leads[0].status in _DEATHS and leads[1].blocks:
-            return _not_run(f"not tried: {check.rule} gave {leads[0].status} for the two plainest cases")
+                plainest = list(takewhile(case_id.__ne__, plan.peers(check, case_id)[:2]))
+            if cannot_make := self._make(case_id, plainest):
+                return replace(cannot_make, applies=False) if check.needs or check.after else cannot_make
+        earlier = [self._verdict(check, plain, plan) for plain in plainest]
+        if len(earlier) == 2 and earlier[0].status in _DEATHS and earlier[1].blocks:
+            return _not_run(f"not tried: {check.rule} gave {earlier[0].status} for the two plainest cases")
         if self._deaths[_protocol_and_case(check, case_id)] >= _DEATHS_PER_CASE:
             return _not_run("not tried: this case has crashed or hung twice")
         if self._timeouts[check] >= _TIMEOUTS_PER_CHECK:
             return _not_run(f"not tried: {check.rule} has hung {_TIMEOUTS_PER_CHECK} times")
         verdict = self._execute(check, case_id)
-        if leads and verdict.status in _DEATHS and verdict.message == leads[0].message:
-            return _not_run(f"{check.rule} gave the same {verdict.status} for {case_name(check, leaders[0])}")
+        if earlier and verdict.status in _DEATHS and verdict.message == earlier[0].message:
+            return _not_run(
+                f"{check.rule} gave the same {verdict.status} for {case_name(check, plainest[0])}"
+            )
         return verdict
 
-    def _make(self, case_id: CaseId, leaders: Sequence[CaseId]) -> Verdict | None:
+    def _make(self, case_id: CaseId, plainest: Sequence[CaseId]) -> Verdict | None:
         """Why a producer's case cannot be made, if it cannot. A crash in `make` is reported once."""
         if case_id in self._made:
             verdict = self._made[case_id]
             if verdict.status in _DEATHS:
                 return _not_run(f"not tried: making this case gave {verdict.status}")
             return None if verdict.status == "pass" else verdict
-        leads = [self._made[leader].status for leader in leaders if leader in self._made]
-        if len(leads) == 2 and all(status in _DEATHS for status in leads):
+        earlier = [self._made[plain].status for plain in plainest if plain in self._made]
+        if len(earlier) == 2 and all(status in _DEATHS for status in earlier):
             return _not_run("not tried: making the two plainest cases crashed or hung")
         if sum(verdict.status == "timeout" for verdict in self._made.values()) >= _TIMEOUTS_PER_CHECK:
             return _not_run(f"not tried: making a case has hung {_TIMEOUTS_PER_CHECK} times")
         verdict = self._call(in_worker.make_once, case_id)
         if verdict.status in _DEATHS:
             verdict = replace(verdict, message=f"{verdict.message} while making the case")
-        elif verdict.status == "skipped" and leads[:1] == ["skipped"]:
-            verdict = replace(verdict, applies=False)  # a whole group lacks a GPU; once is enough to say so
+        elif verdict.status == "skipped" and earlier[:1] == ["skipped"]:
+            verdict = replace(verdict, applies=False)  # the group's first case has given the reason
         self._made[case_id] = verdict
         return None if verdict.status == "pass" else verdict
 
@@ -154,7 +174,7 @@ class Scheduler:
         return verdict
 
     def _call(self, function: Callable[..., Verdict], *arguments: object) -> Verdict:
-        """A restart is dear once CUDA is up, so a tainted process serves until it reports a failure."""
+        """Calls the worker. A failure from a process that may be corrupt is tried again in a fresh one."""
         try:
             verdict = self.worker.call(function, *arguments, timeout=self.timeout)
         except (Crashed, TimedOut) as death:
@@ -166,6 +186,7 @@ class Scheduler:
         return self._call(function, *arguments) if is_suspect else verdict
 
     def _shut_down(self) -> Verdict:
+        """The verdict of an `at_exit` check: whether the call that it armed returns as the worker exits."""
         ending: Crashed | TimedOut
         self._may_be_corrupt = False
         try:
@@ -201,6 +222,7 @@ def _not_run(reason: str) -> Verdict:
 
 
 def _crash_or_timeout(death: Crashed | TimedOut) -> Verdict:
+    """The verdict of a check that ended the worker, with the last lines that it wrote to stderr."""
     before_dump = _STACK_DUMP.split(death.stderr)[0]
     lines = [line.strip()[:300] for line in before_dump.splitlines() if line.strip()][-3:]
     observed = without_addresses("\n".join(lines)) or str(death)

@@ -41,6 +41,8 @@ _PROTOCOL_ATTRIBUTES = ("__dlpack__", "__array_interface__", "__cuda_array_inter
 
 @dataclass(frozen=True)
 class Loaded:
+    """A target as the worker found it. `is_fixed` says that it is a single object, not a factory."""
+
     subject: Subject
     libraries: tuple[str, ...]
     is_fixed: bool = False

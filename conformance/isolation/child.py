@@ -14,7 +14,7 @@ FORK = b"fork"
 
 
 def can_fork() -> bool:
-    """A process with one thread holds no lock that a copy could miss, and has not started CUDA."""
+    """Forking is safe with one thread: no other can be holding a lock, and starting CUDA would add some."""
     return sys.platform == "linux" and len(os.listdir("/proc/self/task")) == 1
 
 

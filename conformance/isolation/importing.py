@@ -25,7 +25,11 @@ _importing: list[str] = []
 
 
 class ReachedCheck(BaseException):
-    """Ends the import of a script at its own unguarded call of `check`. All before it is defined by then."""
+    """Stops a worker's import of a script at the point where the script itself calls `check`.
+
+    Without a `__main__` guard the import would start workers of its own, without end. What the script passed
+    to `check` is defined by then, so the rest of it is not needed.
+    """
 
 
 @dataclass(frozen=True)

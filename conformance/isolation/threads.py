@@ -1,4 +1,4 @@
-"""Threads that each wait on a worker process, and that Ctrl-C does not have to wait for."""
+"""A parallel map for actions that wait on worker processes. Ctrl-C does not wait for them to finish."""
 
 from __future__ import annotations
 
@@ -14,7 +14,10 @@ R = TypeVar("R")
 def in_parallel(
     action: Callable[[T], R], items: Sequence[T], *, jobs: int | None, abandon: Callable[[], None]
 ) -> list[R]:
-    """`action` of each item, in order. After an error or an interrupt, `abandon` must end the others."""
+    """`action` of each item, in order, on up to `jobs` threads (by default one for each core).
+
+    After an error or Ctrl-C, `abandon` is called. It must make the actions still running end at once.
+    """
     threads = min(jobs or os.cpu_count() or 1, len(items))
     if threads <= 1:
         return [action(item) for item in items]

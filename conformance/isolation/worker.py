@@ -1,4 +1,18 @@
-"""A process in which code may abort, hang or print without harm to the caller."""
+"""A process in which code may abort, hang or print without harm to the caller.
+
+The parent spawns a new interpreter in a process group of its own, and talks to it over a socket pair: a
+request is a pickled function with its arguments, and the reply is the value or the exception. Importing a
+framework takes seconds and the suite provokes many crashes, so the spawned interpreter (the "original") does
+the imports once and then forks a "copy" to serve the calls. After a crash only the copy is replaced. A
+process that has a second thread or has started CUDA cannot be forked safely; then the original serves the
+calls itself, and a restart spawns it again. `child.py` is the other end. The invariants are:
+
+- Every call ends, with a value, the function's exception, `Crashed` or `TimedOut`.
+- After a crash, a timeout or `restart`, the next call gets a process that no earlier call has touched.
+- Nothing that the process prints reaches the caller's output. The end of its stderr comes with the error.
+- On Linux no worker outlives its parent. The parent holds one end of a pipe, the "lifeline", and when that
+  closes the kernel kills the whole group.
+"""
 
 from __future__ import annotations
 
@@ -77,8 +91,8 @@ class TimedOut(Exception):
 class Worker:
     """A spawned interpreter that runs importable functions, and starts again after a crash.
 
-    `prepare` runs once in each spawned interpreter, and suits slow imports. If it leaves a single
-    thread, calls are served by a forked copy, so that a restart costs milliseconds.
+    prepare: runs once in each spawned interpreter, before any fork, and so suits slow imports.
+    environment: variables to set in the process, on top of the caller's.
     """
 
     def __init__(

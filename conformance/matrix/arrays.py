@@ -1,4 +1,4 @@
-"""The awkward arrays. Each is plain `values`, put on the source, and then `a` is turned into `x`."""
+"""The awkward arrays, as source code: `values` is uploaded as `a`, from which each framework makes `x`."""
 
 from __future__ import annotations
 

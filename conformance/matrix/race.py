@@ -14,10 +14,20 @@ from interop import driver
 
 @contextmanager
 def pending_write(ptr: int, values: Array, stream: object) -> Iterator[None]:
-    """Queues a copy of `values` to `ptr` on `stream`, and holds it back during the block.
+    """Queues a write to device memory, and holds it back behind a stream gate during the block.
 
-    A read that is properly ordered waits until the gate opens by itself, and sees `values`. Raises
-    `Inconclusive` if a read with no ordering does not see the old values, since then no race could show.
+    ptr: the device address to write to.
+    values: a NumPy array of at most 256 bytes, which must differ from what is there now.
+    stream: the stream to write on: anything that `interop.as_stream` takes.
+
+    A read inside the block that is properly ordered waits until the gate opens by itself, and sees `values`.
+    One that is not sees the old values. Raises `Inconclusive` if even a read with no ordering fails to see
+    the old values, since then no race could show.
+
+    Example::
+
+        with pending_write(x.data_ptr(), np.ones(4, "float32"), torch.cuda.current_stream()):
+            seen = cupy.asarray(x).tolist()
     """
     handle, content = interop.as_stream(stream).handle, values.tobytes()
     driver.synchronize(handle)

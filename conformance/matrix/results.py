@@ -13,6 +13,8 @@ from conformance.reports.json_report import SCHEMA
 
 
 class Look(NamedTuple):
+    """How an outcome is shown: its symbol, the name of its colour, and its line in the legend."""
+
     symbol: str
     tone: str
     meaning: str
@@ -33,6 +35,8 @@ FAULTS = ("crashed", "wrong", "racing", "read-only lost")
 
 @dataclass(frozen=True)
 class Trial:
+    """One array, handed from a source to a destination by one route, and what became of it."""
+
     source: str
     destination: str
     route: str

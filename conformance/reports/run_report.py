@@ -32,7 +32,7 @@ class Clause:
 
 @dataclass(frozen=True)
 class Group:
-    """The cases of one subject that have one status under one rule: as a rule, one cause."""
+    """The cases of one subject that have one status under one rule. They usually have one cause."""
 
     records: list[Record]
     clause: Clause
@@ -74,6 +74,15 @@ class Group:
 
 @dataclass
 class RunReport:
+    """What the terminal, JSON, JUnit and HTML reports are all rendered from.
+
+    clauses: the text of each rule that has a record.
+    baseline: the path of the baseline that was applied, if any.
+    stale: the subject, rule and case of each baseline entry that no longer fails.
+    errors: reasons why the run does not count, such as a required GPU that is missing.
+    seed: the seed of `--explore`, if it ran.
+    """
+
     records: list[Record]
     clauses: dict[str, Clause]
     environment: dict[str, Any]

@@ -24,7 +24,13 @@ _outstanding: list[tuple[native.CountedBlock, Storage]] = []
 
 @dataclass
 class Export:
-    """One managed tensor. `capsule` is set only where the specimen was told to keep it."""
+    """One managed tensor that a `DLPackSpecimen` has handed out.
+
+    block: the native memory that holds the struct, and counts the calls of its deleter.
+    storage: the data that the tensor points at.
+    versioned: whether the struct is a DLManagedTensorVersioned, or the legacy one.
+    capsule: the capsule around it, if the specimen has `keep_capsules`.
+    """
 
     block: native.CountedBlock
     storage: Storage
@@ -33,17 +39,20 @@ class Export:
 
     @property
     def deleter_calls(self) -> int:
+        """How often the deleter has run. A second call is counted, and does no harm."""
         return self.block.calls
 
     @property
     def name(self) -> bytes:
+        """The right name for this tensor's capsule before it is consumed."""
         return abi.VERSIONED_NAME if self.versioned else abi.LEGACY_NAME
 
 
 @dataclass(eq=False, repr=False)
 class DLPackSpecimen:
-    """Exports a copy of `values`. `calls` holds the keywords of each `__dlpack__` call.
+    """A DLPack producer that can answer in any legal or illegal way, for testing a consumer.
 
+    values: the NumPy array to export. The specimen holds a copy with the same strides and alignment.
     kind: the memory to use: cpu, cuda, cuda_host or cuda_managed.
     stream: the stream on which the data becomes ready; the consumer's is made to wait for it.
     version: what a versioned request gets; None answers it with a legacy capsule.
@@ -56,6 +65,13 @@ class DLPackSpecimen:
     error: raised by `__dlpack__` in place of an export.
     keep_capsules: hold on to each capsule, so that its name can be inspected.
     spoil_on_delete: overwrite the data, shape and strides of a host export when its deleter runs.
+
+    Afterwards, `calls` holds the keywords of each `__dlpack__` call, `exports` an `Export` for each tensor
+    handed out, and `storage` the memory.
+
+    >>> specimen = DLPackSpecimen(np.arange(4.0), byte_offset=16)
+    >>> np.from_dlpack(specimen).tolist(), specimen.exports[0].deleter_calls
+    ([0.0, 1.0, 2.0, 3.0], 1)
     """
 
     values: Array
@@ -103,7 +119,12 @@ class DLPackSpecimen:
     def export(
         self, storage: Storage | None = None, *, versioned: bool = True, copied: bool = False
     ) -> Export:
-        """A managed tensor with no capsule around it."""
+        """A managed tensor with no capsule around it, as the C exchange table gives one.
+
+        storage: the memory to point at; by default the specimen's own.
+        versioned: whether to make the versioned struct, or the legacy one.
+        copied: whether to set the IS_COPIED flag.
+        """
         storage = storage or self.storage
         fields = {**self._true_fields(storage, copied), **self.fields}
         arrays = {key: fields.pop(key) for key in ("shape", "strides")}

@@ -22,9 +22,13 @@ _kept_forever: list[object] = []
 
 
 def with_exchange_table(specimen: DLPackSpecimen, *, major: int = abi.VERSION[0]) -> list[str]:
-    """Moves `specimen` to a class of its own that has a table. Returns the live list of slots called.
+    """Gives a specimen a `__dlpack_c_exchange_api__` table, by moving it to a class of its own.
 
-    The table exports and names the current stream. Its other two slots report failure.
+    specimen: the specimen to change.
+    major: the major version that the table claims.
+
+    The table can export a tensor and name the current stream. Its other two slots report failure. Returns a
+    list that gains the name of each slot as it is called.
     """
     called: list[str] = []
     stream = specimen.stream or 0

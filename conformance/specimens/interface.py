@@ -45,10 +45,19 @@ class _DictSpecimen:
 
 
 class ArrayInterfaceSpecimen(_DictSpecimen):
-    """Exports a copy of `values`.
+    """A producer of `__array_interface__`, for testing a consumer.
 
-    data: whether that key is a pointer, a buffer, or None for the exporter's own buffer.
-    at_start: the first element opens the buffer, which is then a private one; if not, there is an offset.
+    values: the NumPy array to export. The specimen holds a copy with the same strides and alignment.
+    data: the form of the "data" key. "pointer" is the usual pair, "buffer" is an object with the buffer
+        protocol, and "self" is None, which stands for the specimen's own buffer.
+    at_start: with a buffer, put the first element at its start. Otherwise the dict has an "offset".
+    keys: entries that replace the true ones in the dict, legal or not. The value `ABSENT` removes a key.
+
+    `calls` gains an item each time the attribute is read, and `storage` is the memory.
+
+    >>> specimen = ArrayInterfaceSpecimen(np.arange(3), keys={"strides": ABSENT})
+    >>> np.asarray(specimen).tolist()
+    [0, 1, 2]
     """
 
     def __new__(cls, values: Array, *, data: DataForm = "pointer", **_: Any) -> ArrayInterfaceSpecimen:
@@ -86,7 +95,16 @@ class _OwnBufferSpecimen(ArrayInterfaceSpecimen, bytearray):
 
 
 class CudaArrayInterfaceSpecimen(_DictSpecimen):
-    """Exports a copy of `values` in memory of `kind`, as ready on `stream`."""
+    """A producer of `__cuda_array_interface__`, for testing a consumer.
+
+    values: the NumPy array to export. The specimen holds a copy with the same strides and alignment.
+    kind: the memory to use: cuda, cuda_host or cuda_managed. "cpu" needs no GPU, and still shows how a
+        consumer reads the dict.
+    stream: the value of the "stream" key.
+    keys: entries that replace the true ones in the dict, legal or not. The value `ABSENT` removes a key.
+
+    `calls` gains an item each time the attribute is read, and `storage` is the memory.
+    """
 
     def __init__(
         self,
@@ -106,7 +124,14 @@ class CudaArrayInterfaceSpecimen(_DictSpecimen):
 
 
 class ArrayStructSpecimen:
-    """Exports a copy of plain numeric `values`. `stray_descr` fills `descr` and leaves its flag clear."""
+    """A producer of `__array_struct__`, for testing a consumer.
+
+    values: a NumPy array of plain numbers. The specimen holds a copy with the same strides and alignment.
+    stray_descr: an object to put in the struct's `descr`, without the flag that makes that member valid.
+        A consumer must ignore it.
+
+    `calls` gains an item each time the attribute is read, and `storage` is the memory.
+    """
 
     def __init__(self, values: Array, *, stray_descr: object = None) -> None:
         self.storage = Storage(values)

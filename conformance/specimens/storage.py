@@ -33,9 +33,10 @@ def span_of(values: Array) -> tuple[Array, int]:
 
 
 class Storage:
-    """A copy of `values` with the same strides and the same distance from a 256-byte boundary.
+    """The memory of a specimen: a copy of an array, with filler bytes around it.
 
-    `kind` is cpu, cuda, cuda_host or cuda_managed.
+    values: the NumPy array. The copy has the same strides, and the same distance from a 256-byte boundary.
+    kind: cpu, cuda, cuda_host or cuda_managed. All but the first raise `Unavailable` if there is no GPU.
     """
 
     def __init__(self, values: Array, kind: str = "cpu") -> None:
@@ -58,13 +59,16 @@ class Storage:
 
     @property
     def ptr(self) -> int:
+        """The address of the first element."""
         return self.layout.ptr
 
     @property
     def device(self) -> int:
+        """The index of the GPU for cuda memory, and 0 for the other kinds, as DLPack has it."""
         return self._memory.device if self._memory and self.kind == "cuda" else 0
 
     def holds(self, address: int) -> bool:
+        """Whether `address` lies in this memory, which tells a view of it from a copy."""
         return self.base <= address < self.base + len(self.image)
 
     def spoil(self) -> None:

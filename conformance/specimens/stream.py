@@ -11,10 +11,16 @@ MADE_UP_HANDLE = 0x5AB1_2345_6780
 
 
 class StreamSpecimen:
-    """Stands for a new stream or, with no GPU, for a made-up handle.
+    """A producer of `__cuda_stream__`, for testing a consumer.
 
-    `handle` names another stream, `answer` replaces the whole tuple, and `as_attribute` offers it in the
-    outdated form. `calls` gains an item each time the attribute is looked up.
+    handle: the stream to stand for. By default it is a new one or, with no GPU, a made-up handle.
+    answer: what to return in place of the pair (0, handle), legal or not.
+    as_attribute: make `__cuda_stream__` the pair itself and not a method, which is the outdated form.
+
+    `address` is the handle, and `calls` gains an item each time the attribute is looked up.
+
+    >>> StreamSpecimen(handle=2).__cuda_stream__()
+    (0, 2)
     """
 
     def __init__(

@@ -250,7 +250,7 @@ def _judge_export(sample: Sample, reader: int, message: str, **keywords: Any) ->
 
 
 def _confirmed_order(array: ArrayOnStream, hand_over: Callable[[], Reading]) -> Order:
-    """Where waiting is the fault, a busy machine must not pass for it: it is confirmed with more patience."""
+    """For rules that forbid waiting. A slow machine can look like a wait, so a wait is timed again."""
     order = array.judge(hand_over)
     return order if order is Order.RACING else array.judge(hand_over, 4 * gate.PATIENCE)
 

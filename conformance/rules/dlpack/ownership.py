@@ -174,7 +174,7 @@ def _judge_count(attempt: Attempt, exports: list[Export], what: str) -> None:
 
 
 def _releases_at_all(attempt: Attempt) -> bool:
-    """If not, that is another rule's finding."""
+    """Whether the consumer ever calls a deleter. If it does not, another rule reports that."""
     specimen = attempt.specimen()
     attempt.take(specimen)
     return attempt.settles(lambda: all(export.deleter_calls == 1 for export in specimen.exports))

@@ -65,14 +65,18 @@ _PLAIN_CANDIDATES = [
 
 
 class AccidentalError(Hazard):
-    """The subject raised by accident rather than by design."""
+    """The subject raised by accident, say a KeyError, and not to refuse on purpose."""
 
     blocks = True
 
 
 @dataclass(frozen=True)
 class SimplestInput:
-    """The simplest input that a consumer takes. `other_strides` spells C order the less usual way."""
+    """The first plain array that a consumer takes. Each scenario changes one thing about it.
+
+    Otherwise a consumer that takes only 1-d integers would refuse every scenario, and none would be judged.
+    `other_strides` says that it needs C order spelled the less usual way: NULL in DLPack, a tuple in a dict.
+    """
 
     case: Case
     other_strides: bool
@@ -83,6 +87,13 @@ _simplest_inputs: dict[tuple[Subject, str, str], SimplestInput] = {}
 
 @dataclass
 class Attempt:
+    """Given to a consumer's check: makes specimens, hands them to the consumer and reads the result.
+
+    group: "cuda" if the specimens are to be in device memory, and otherwise "".
+    scenario: which of the check's scenarios this is.
+    explored: a layout to use in place of the scenario's, drawn by `--explore` or given by the user.
+    """
+
     subject: Subject
     protocol: str
     group: str
@@ -126,6 +137,7 @@ class Attempt:
     def specimen(
         self, values: Array | None = None, simplest: SimplestInput | None = None, **options: Any
     ) -> Any:
+        """A producer of `values`, or of the simplest input. `options` are those of the specimen's class."""
         simplest = simplest or self.simplest
         values = simplest.case.values() if values is None else values
         respell = simplest.other_strides and values.strides == compact_strides(values.shape, values.itemsize)
@@ -201,7 +213,7 @@ class Attempt:
             raise Broken(f"the consumer trips over {what}", accident.expected, accident.observed) from None
 
     def must_refuse(self, specimen: object, what: str) -> str:
-        """The result of a wrongful import is never read."""
+        """Breaks the rule if the consumer accepts `specimen`. Its result is not read, as that may crash."""
         try:
             self.take(specimen)
         except AccidentalError as accident:

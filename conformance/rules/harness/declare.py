@@ -18,13 +18,14 @@ class RunsOn(enum.Enum):
 
 @dataclass(frozen=True, eq=False)
 class Check:
-    """One side of a rule.
+    """The producer's or the consumer's side of a rule.
 
+    run: returns None or a note to pass, and raises one of the exceptions in `verdicts` otherwise.
     scenarios: the names of a consumer check's cases.
     needs: rules that must have passed, or only warned, on the same case.
     after: rules that must not have failed there; they may have been refused or not applied.
-    lenient: no spec binds the subject here, so even a crash is a warning.
-    may_corrupt: a finding may have corrupted the process, so no later finding from it is trusted.
+    lenient: no specification binds the subject here, so even a crash is only a warning.
+    may_corrupt: a finding may leave the process corrupt, so a later failure is confirmed in a fresh one.
     at_exit: the check only arms a call, and the verdict is how the process then shuts down.
     """
 
@@ -44,7 +45,10 @@ CHECKS: dict[tuple[str, Role], Check] = {}
 
 
 def producer(rule: str, *needs: str, once: bool = False, **traits: Any) -> Callable[[F], F]:
-    """Declares the check that a producer obeys `rule`. It is given a `Sample`."""
+    """Declares the check that a producer obeys `rule`. The check is given a `Sample`.
+
+    With `once` it runs on the first suitable case only. `needs` and `traits` are fields of `Check`.
+    """
     runs_on = RunsOn.FIRST_CASE if once else RunsOn.EVERY_CASE
     return _declare(rule, "producer", runs_on=runs_on, needs=needs, **traits)
 

@@ -32,9 +32,11 @@ class VoidedCapture(Broken):
 
 @dataclass(frozen=True)
 class ArrayOnStream:
-    """An array, and the stream on which its library takes pending work on it to be.
+    """An array, and the stream on which its library assumes that any pending work on it is queued.
 
-    is_carried: the array has a stream of its own. is_guess: all that names the stream is a NULL.
+    build: makes another array on the same stream.
+    is_carried: the stream belongs to the array, as opposed to being the library's current one.
+    is_guess: the library named only a NULL stream, taken to be the legacy one, so a race is just a warning.
     """
 
     obj: Any
@@ -91,6 +93,7 @@ def device_layout(obj: object) -> Layout:
 
 @contextmanager
 def array_on_stream(sample: Sample) -> Iterator[ArrayOnStream]:
+    """Makes the sample's array on a known stream, which stays current for the block if it can be."""
     device_layout(sample.obj)
     with ExitStack() as stack:
         keywords = {}
@@ -106,7 +109,7 @@ def array_on_stream(sample: Sample) -> Iterator[ArrayOnStream]:
 
 
 def _declared_stream(obj: Any) -> int:
-    """Failing the Subject's hooks, a producer's own word on where its work is."""
+    """The stream that the array's own protocols name, for a Subject that offers no way to choose one."""
     with suppress(Exception):
         if handle := interface.layout(obj, interface.CUDA).stream:
             return handle

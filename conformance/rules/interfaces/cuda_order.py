@@ -101,11 +101,11 @@ def holds_the_producer_back(attempt: Attempt) -> str:
         if reader == producer.handle:
             return "the consumer works on the producer's stream"
         attempt.read(rehearsal)
-        del rehearsal  # frees a block for the real run, which an allocation might synchronize
+        del rehearsal  # leaves a free block for the next import, since allocating might synchronize
         with gate.controlled(reader, producer.handle), gate.Gate(reader) as shut:
             result = attempt.take(specimen, **keywords)
             order = Order.ORDERED if shut.is_shut else Order.BLOCKING
-            shut.is_overtaken_by(reader)  # never so; this gives a copy on some third stream its time
+            shut.is_overtaken_by(reader)  # always false: it only gives a copy on a third stream time to run
             driver.copy(specimen.storage.ptr, zeros, specimen.values.itemsize, producer.handle)
             is_held = not shut.is_overtaken_by(producer.handle)
         driver.synchronize(producer.handle)

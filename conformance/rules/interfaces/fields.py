@@ -59,7 +59,7 @@ class InterfaceExport:
             raise Irrelevant(f"another rule reports that {error.message}") from None
 
     def blame(self, *causes: Cause) -> None:
-        """For a rule on a key's form, which passes on that alone where the values cannot be compared."""
+        """Fails if the values are wrong for one of `causes`. If they cannot be read here, it passes."""
         with suppress(Unavailable):
             blame(self.sample, self.layout, *causes)
 
@@ -78,10 +78,11 @@ def value_rules(prefix: str) -> tuple[str, ...]:
 def interface_producer(
     *rules: str, reads: bool = False, late: bool = False, after: tuple[str, ...] = (), **traits: Any
 ) -> Callable[[Any], Any]:
-    """Declares a check of an `InterfaceExport` under each of `rules`.
+    """Declares a producer's check under each of `rules`. The check is given an `InterfaceExport`.
 
-    reads: it follows the pointer, on the stream that the dict names. late: it needs the values to be right.
-    after: further rules that must not have failed, with {} for the prefix.
+    reads: the check reads the data, on the stream that the dict names, so that stream must be valid.
+    late: the check runs only if the rules on the values have not failed.
+    after: further rules that must not have failed, with {} standing for ai or cai.
     """
 
     def declare(check: Callable[[InterfaceExport], str | None]) -> Any:

@@ -18,7 +18,7 @@ from conformance.ci.run import CiRun, options_of
 from conformance.ci.settings import Settings, find_settings
 from conformance.engine.targets import resolve
 from conformance.isolation.posix import require_posix
-from conformance.reports.run_report import Record, RunReport, explanation, overall_status
+from conformance.reports.run_report import ReportRecord, RunReport, explanation, overall_status
 from conformance.reports.text import one_line, printable
 from conformance.results import FINDINGS, ConformanceWarning, UsageError, suggest
 
@@ -151,7 +151,7 @@ class _SharedRun:
         try:
             if missing := self._ci_run.missing_gpu():
                 return [missing]
-            records: list[Record] = []
+            records: list[ReportRecord] = []
             for rule in self._ci_run.options.rules():
                 records += self._ci_run.run([rule])
                 if not self._ci_run.errors(records):

@@ -20,7 +20,7 @@ from conformance.engine.session import Session
 from conformance.engine.subject_run import SubjectRun, reject_unknown_cases
 from conformance.engine.targets import installed_builtins
 from conformance.registry import RULES
-from conformance.reports.run_report import Clause, Record, RunReport
+from conformance.reports.run_report import Clause, ReportRecord, RunReport
 from conformance.results import FINDINGS, Report, Result, UsageError
 
 Progress = Callable[[str, int, int], object]
@@ -65,7 +65,7 @@ class CiRun:
     def close(self) -> None:
         self._session.close()
 
-    def run(self, rules: Sequence[str] | None = None, progress: Progress | None = None) -> list[Record]:
+    def run(self, rules: Sequence[str] | None = None, progress: Progress | None = None) -> list[ReportRecord]:
         """The results of all the rules, or of `rules`, before the baseline has a say."""
 
         def run_subject(subject: SubjectRun) -> list[Result]:
@@ -74,7 +74,9 @@ class CiRun:
 
         return self._records(self._session.each(run_subject))
 
-    def explore(self, earlier: Sequence[Record], count: int, seed: int, progress: Progress) -> list[Record]:
+    def explore(
+        self, earlier: Sequence[ReportRecord], count: int, seed: int, progress: Progress
+    ) -> list[ReportRecord]:
         """The results of `count` drawn layouts, with only the smallest case of each new fault."""
         from conformance.engine.explore import explore
 
@@ -85,7 +87,7 @@ class CiRun:
         # Hypothesis has global state, so the subjects take turns.
         return self._records(self._session.each(explore_subject, jobs=1))
 
-    def update_baseline(self, records: Sequence[Record]) -> None:
+    def update_baseline(self, records: Sequence[ReportRecord]) -> None:
         from conformance.ci.baseline_update import update_baseline
 
         assert self.baseline.path is not None
@@ -102,7 +104,7 @@ class CiRun:
 
         return f"cuda is required, but there is no GPU: {driver.unavailable_reason()}"
 
-    def errors(self, records: Sequence[Record]) -> list[str]:
+    def errors(self, records: Sequence[ReportRecord]) -> list[str]:
         """The reasons, if any, why a run with these records must not pass for a green one."""
         errors = []
         if gpu := self.missing_gpu():
@@ -115,7 +117,7 @@ class CiRun:
             errors += self._unchecked_targets(records)
         return errors
 
-    def report(self, records: Sequence[Record], **details: Any) -> RunReport:
+    def report(self, records: Sequence[ReportRecord], **details: Any) -> RunReport:
         """Applies the baseline. `details` are further fields of the `RunReport`."""
         rules = (RULES[rule] for rule in {record.rule for record in records})
         return RunReport(
@@ -127,7 +129,7 @@ class CiRun:
             **details,
         )
 
-    def _unchecked_targets(self, records: Sequence[Record]) -> list[str]:
+    def _unchecked_targets(self, records: Sequence[ReportRecord]) -> list[str]:
         """A user's target on which every rule was skipped must not hide behind one that passed."""
         errors = []
         for subject in self._session.runs:
@@ -136,9 +138,9 @@ class CiRun:
                 errors.append(f"nothing was checked for {subject.label}{_commonest_reason(own)}")
         return errors
 
-    def _records(self, batches: Sequence[list[Result]]) -> list[Record]:
+    def _records(self, batches: Sequence[list[Result]]) -> list[ReportRecord]:
         """Joins the results of the subjects, and adds to each finding the command that reproduces it."""
-        records: dict[Key, Record] = {}
+        records: dict[Key, ReportRecord] = {}
         owners: dict[tuple[str, bool], SubjectRun] = {}
         for subject, results in zip(self._session.runs, batches, strict=True):
             owner = owners.setdefault((subject.name, subject.target.as_consumer), subject)
@@ -149,7 +151,7 @@ class CiRun:
                 )
             for result in results:
                 records.setdefault(
-                    Key.of(result), Record(**vars(result), reproduce=self._command(subject, result))
+                    Key.of(result), ReportRecord(**vars(result), reproduce=self._command(subject, result))
                 )
         return list(records.values())
 
@@ -172,7 +174,7 @@ class CiRun:
             words += ["--timeout", f"{self.settings.timeout:g}"]
         return shlex.join([*words, "--isolated"])
 
-    def _judged(self, record: Record) -> Record:
+    def _judged(self, record: ReportRecord) -> ReportRecord:
         listed = self.baseline.known.get(Key.of(record))
         if not listed or record.status not in FINDINGS:
             return record
@@ -194,7 +196,7 @@ def open_baseline(settings: Settings, updating: bool = False) -> Baseline:
     return Baseline()
 
 
-def _commonest_reason(records: Sequence[Record]) -> str:
+def _commonest_reason(records: Sequence[ReportRecord]) -> str:
     # A refusal says what is wrong with the subject; a skip mostly says what it does not offer.
     telling = [record for record in records if record.status == "unsupported"] or records
     reasons = Counter(record.message for record in telling if record.message).most_common(1)

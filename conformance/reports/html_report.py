@@ -6,7 +6,7 @@ from collections import Counter
 from xml.etree.ElementTree import Element
 
 from conformance.reports.page import asset, definitions, environment_section, page, tag
-from conformance.reports.run_report import Group, Record, RunReport, explanation, overall_status
+from conformance.reports.run_report import Group, ReportRecord, RunReport, explanation, overall_status
 from conformance.results import STATUSES, Status
 
 # A symbol and a tone for each status; the word is always there too.
@@ -96,7 +96,7 @@ def _rules(report: RunReport) -> Element:
     return _table(["rule", *report.subjects], rows, "rules")
 
 
-def _cell(records: list[Record]) -> Element:
+def _cell(records: list[ReportRecord]) -> Element:
     if not records:
         return tag("td")
     status = overall_status(records)

@@ -7,13 +7,13 @@ from collections.abc import Mapping
 from dataclasses import asdict, fields
 from typing import Any, TypeVar
 
-from conformance.reports.run_report import Clause, Record, RunReport
+from conformance.reports.run_report import Clause, ReportRecord, RunReport
 from conformance.results import STATUSES
 
 SCHEMA = 1
 
 _ALWAYS_WRITTEN = ("subject", "rule", "case", "status", "message", "expected", "observed")
-_T = TypeVar("_T", Record, Clause)
+_T = TypeVar("_T", ReportRecord, Clause)
 
 
 def to_json(report: RunReport) -> str:
@@ -40,7 +40,7 @@ def to_json(report: RunReport) -> str:
 def from_json(document: Mapping[str, Any]) -> RunReport:
     """Open a stored report. A malformed one raises KeyError, TypeError, AttributeError or ValueError."""
     report = RunReport(
-        records=[_build(Record, result) for result in document["results"]],
+        records=[_build(ReportRecord, result) for result in document["results"]],
         clauses={rule: _build(Clause, clause) for rule, clause in document["rules"].items()},
         environment=dict(document["environment"]),
         strict=document["strict"],

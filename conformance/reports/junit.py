@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from conformance.reports.run_report import Group, Record, RunReport
+from conformance.reports.run_report import Group, ReportRecord, RunReport
 from conformance.reports.text import one_line, printable
 
 
@@ -28,7 +28,7 @@ def to_junit(report: RunReport) -> str:
     return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
 
 
-def _add_case(suite: Element, record: Record, report: RunReport) -> None:
+def _add_case(suite: Element, record: ReportRecord, report: RunReport) -> None:
     name = one_line(f"{record.rule}[{record.case}]")
     case = SubElement(suite, "testcase", classname=one_line(record.subject), name=name)
     if record.status == "pass":

@@ -12,7 +12,7 @@ from conformance.results import FAILURES, FINDINGS, STATUSES, Report, Result, St
 
 
 @dataclass(frozen=True)
-class Record(Result):
+class ReportRecord(Result):
     """A result, with the command that reproduces it and what the baseline says of it."""
 
     reproduce: str = ""
@@ -34,11 +34,11 @@ class Clause:
 class Group:
     """The cases of one subject that have one status under one rule. They usually have one cause."""
 
-    records: list[Record]
+    records: list[ReportRecord]
     clause: Clause
 
     @property
-    def first(self) -> Record:
+    def first(self) -> ReportRecord:
         return self.records[0]
 
     @property
@@ -83,7 +83,7 @@ class RunReport:
     seed: the seed of `--explore`, if it ran.
     """
 
-    records: list[Record]
+    records: list[ReportRecord]
     clauses: dict[str, Clause]
     environment: dict[str, Any]
     strict: bool = False
@@ -107,7 +107,7 @@ class RunReport:
     def counts(self, subject: str | None = None) -> Counter[Status]:
         return Counter(record.status for record in self.records if subject in (None, record.subject))
 
-    def by_rule(self, subject: str) -> dict[str, list[Record]]:
+    def by_rule(self, subject: str) -> dict[str, list[ReportRecord]]:
         rules = defaultdict(list)
         for record in self.records:
             if record.subject == subject:
@@ -151,7 +151,7 @@ def overall_status(records: Collection[Result]) -> Status:
     return min((record.status for record in records), key=STATUSES.index)
 
 
-def explanation(records: Collection[Record], status: Status) -> str:
+def explanation(records: Collection[ReportRecord], status: Status) -> str:
     """Why the cases with this status were skipped, refused or excused."""
     texts = [record.reason or record.message for record in records if record.status == status]
     return "; ".join(text for text, _ in Counter(filter(None, texts)).most_common(3))

@@ -69,6 +69,7 @@ MOVED = {
     "conformance.pytest_gate:Check": "conformance.ci.pytest_decorator:RuleTest",
     "conformance.reports.outcome": "conformance.reports.run_report",
     "conformance.reports.outcome:Outcome": "conformance.reports.run_report:RunReport",
+    "conformance.reports.outcome:Record": "conformance.reports.run_report:ReportRecord",
     "conformance.runner": "conformance.engine.session",
     "conformance.runner:WORKER_ENVIRONMENT": "conformance.engine.subject_run:WORKER_ENVIRONMENT",
     "conformance.schedule": "conformance.engine.scheduler",

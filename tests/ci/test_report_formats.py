@@ -13,7 +13,7 @@ from rich.console import Console
 from conformance.reports import github
 from conformance.reports.json_report import from_json, to_json
 from conformance.reports.junit import to_junit
-from conformance.reports.run_report import Clause, Record, RunReport
+from conformance.reports.run_report import Clause, ReportRecord, RunReport
 from conformance.reports.terminal import print_outcome
 
 from support.samples import AWKWARD, SHOWN, SUBJECT, awkward_report
@@ -105,7 +105,7 @@ def test_the_job_summary_renders_a_subjects_text_as_text():
 
 
 def test_the_job_summary_stays_within_what_github_accepts():
-    records = [Record("lib", f"rule.{number}", "case", "fail", "é" * 20_000) for number in range(40)]
+    records = [ReportRecord("lib", f"rule.{number}", "case", "fail", "é" * 20_000) for number in range(40)]
     clauses = {record.rule: Clause("MUST", "", "", "") for record in records}
     summary = github.job_summary(RunReport(records, clauses, {}))
     assert len(summary.encode()) < 2**20

@@ -1,6 +1,6 @@
 """A report with one result of each status, in which the subject's own text is as awkward as can be."""
 
-from conformance.reports.run_report import Clause, Record, RunReport
+from conformance.reports.run_report import Clause, ReportRecord, RunReport
 
 AWKWARD = (
     "[bold red]x[/] [/oops] :smile: <script>document.title='ran'</script><b>&amp;</b> ]]> 100%0A ``` |"
@@ -13,7 +13,9 @@ SUBJECT = "<i>lib</i>, [b]:|"
 def awkward_report(**fields):
     statuses = ("fail", "crash", "timeout", "warn", "xfail", "pass", "unsupported", "skipped")
     records = [
-        Record(SUBJECT, f"rule.{status}", case, status, AWKWARD, "all\nwell", AWKWARD, "interop check lib")
+        ReportRecord(
+            SUBJECT, f"rule.{status}", case, status, AWKWARD, "all\nwell", AWKWARD, "interop check lib"
+        )
         for status in statuses
         for case in ("first", "<second>\x1b")
     ]

@@ -1,14 +1,15 @@
-"""Follows docs/check-your-library.md with a library that is not built in."""
+"""Follows the README and docs/check-your-library.md with a library that is not built in."""
 
 import re
 import shutil
-from pathlib import Path
 
 import pytest
 
+from support.isolation import ROOT
 from support.project import Project
 
-GUIDE = (Path(__file__).parents[2] / "docs" / "check-your-library.md").read_text(encoding="utf-8")
+README = (ROOT / "README.md").read_text(encoding="utf-8")
+GUIDE = (ROOT / "docs" / "check-your-library.md").read_text(encoding="utf-8")
 
 EXPORTS_AS_IF_COMPACT = """
 import numpy
@@ -23,9 +24,9 @@ Array.__dlpack__ = __dlpack__
 """
 
 
-def block(language, containing):
+def block(language, containing, page=GUIDE):
     (found,) = (
-        text for text in re.findall(f"```{language}\n(.*?)```", GUIDE, re.DOTALL) if containing in text
+        text for text in re.findall(f"```{language}\n(.*?)```", page, re.DOTALL) if containing in text
     )
     return found
 
@@ -39,8 +40,9 @@ def project(tmp_path):
 
 
 def test_the_pytest_tests_pass_until_a_fault_is_planted(project):
-    project.write("test_protocols.py", block("python", "# file: test_protocols.py"))
-    green = project.run("sh", "-ec", block("sh", "INTEROP_UPDATE_BASELINE"))
+    project.write("test_protocols.py", block("python", "# file: test_protocols.py", README))
+    commands = re.sub(r"(?m)^pip install .*", "", block("sh", "INTEROP_UPDATE_BASELINE", README))
+    green = project.run("sh", "-ec", commands)
     assert green.returncode == 0, green.stdout
     assert int(re.search(r"(\d+) passed", green.stdout.splitlines()[-1])[1]) >= 30
 

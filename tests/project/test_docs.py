@@ -1,12 +1,16 @@
-"""The Python in the manual runs, and its links lead somewhere."""
+"""The Python in the manual runs, its links lead somewhere, and it leaves no keyword out."""
 
+import inspect
 import re
 
 import pytest
 
+import conformance
+from conformance.engine.options import Options
+
 from support.isolation import ROOT, run_python
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 GPU_MARK = "# needs a GPU"
 
 
@@ -38,7 +42,40 @@ def test_the_code_on_a_page_runs(page, with_gpu, tmp_path):
     assert run_python("page.py", cwd=tmp_path, timeout=280).stdout.endswith("the page has run\n")
 
 
+def prose(page):
+    return re.sub(r"^ *```.*?^ *```", "", page.read_text(), flags=re.MULTILINE | re.DOTALL)
+
+
+def anchors(page):
+    """The ids that GitHub gives to the headings. A repeated one is numbered."""
+    ids = []
+    for heading in re.findall(r"^#+ +(.*)", prose(page), re.MULTILINE):
+        ids.append(re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-"))
+    return {f"{name}-{count}" if (count := ids[:at].count(name)) else name for at, name in enumerate(ids)}
+
+
+def broken_links(page):
+    for link in re.findall(r"\]\((?!https?:)([^)]+)\)", prose(page)):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            yield link
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_relative_links_exist(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def test_links_lead_to_a_file_and_a_heading(page):
+    assert list(broken_links(page)) == []
+
+
+def test_a_broken_link_is_seen(tmp_path):
+    (tmp_path / "other.md").write_text("## `A.b`, and c\n## Twice\n## Twice\n```sh\n# comment\n```\n")
+    good = ["#top", "other.md", "other.md#ab-and-c", "other.md#twice-1"]
+    bad = ["#twice", "gone.md", "other.md#top", "other.md#twice-2", "other.md#comment"]
+    (tmp_path / "page.md").write_text("# Top\n" + " ".join(f"[text]({link})" for link in good + bad))
+    assert list(broken_links(tmp_path / "page.md")) == bad
+
+
+def test_the_reference_lists_exactly_the_keywords_of_check():
+    section = prose(ROOT / "docs/conformance-api.md").partition("\n## `check`\n")[2].partition("\n## ")[0]
+    keywords = {*inspect.signature(conformance.check).parameters, *inspect.signature(Options).parameters}
+    assert set(re.findall(r"^\| `(\w+)` \|", section, re.MULTILINE)) == keywords - {"options"}

@@ -75,7 +75,8 @@ def test_a_session_runs_from_the_released_path():
 
     with Session(target="numpy", consumer=None, options=Options(select="ai.dict", cases="0-d")) as session:
         results = session.run(rules=["ai.dict.required"], extra_cases=None, on_progress=None)
-        assert (session.name, session.names, session.environment()["edition"]) == ("numpy", ["numpy"], 1)
+        assert (session.name, session.names) == ("numpy", ["numpy"])
+        assert session.environment()["edition"] == conformance.registry.EDITION
     assert results == [conformance.Result("numpy", "ai.dict.required", "0-d", "pass")]
 
 

@@ -13,6 +13,8 @@ FLAGS = (
     if sys.platform == "win32"
     else ["-O2", "-g0", "-Wall", "-Wextra", "-fno-plt"]
 )
+if os.environ.get("INTEROP_WERROR") == "1":
+    FLAGS.append("-Werror")
 DIRECTIVES = {"language_level": 3, "freethreading_compatible": True, "auto_pickle": False}
 
 

@@ -2,6 +2,7 @@
 
 import atexit
 import functools
+import os
 import shutil
 import subprocess
 import sysconfig
@@ -9,6 +10,10 @@ import tempfile
 from pathlib import Path
 
 from support.isolation import TESTS
+
+# Most functions here have a signature that someone else chose, so an unused parameter means nothing.
+WARNINGS = ["-Wall", "-Wextra", "-Wno-unused-parameter"]
+WARNINGS += ["-Werror"] * (os.environ.get("INTEROP_WERROR") == "1")
 
 
 @functools.cache
@@ -18,7 +23,6 @@ def build_library(source, *flags):
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     library = folder / f"{Path(source).stem}.so"
     include = f"-I{sysconfig.get_path('include')}"
-    subprocess.run(
-        ["cc", "-shared", "-fPIC", "-pthread", include, *flags, TESTS / source, "-o", library], check=True
-    )
+    command = ["cc", "-shared", "-fPIC", "-pthread", *WARNINGS, include, *flags]
+    subprocess.run([*command, TESTS / source, "-o", library], check=True)
     return str(library)

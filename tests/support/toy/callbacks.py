@@ -9,11 +9,13 @@ import sysconfig
 import tempfile
 from pathlib import Path
 
+from support.build import WARNINGS
+
 
 @functools.cache
 def library():
     compiler = shlex.split(sysconfig.get_config_var("CC") or "cc")
-    flags = ["-shared", "-fPIC", f"-I{sysconfig.get_path('include')}"]
+    flags = ["-shared", "-fPIC", *WARNINGS, f"-I{sysconfig.get_path('include')}"]
     flags += ["-undefined", "dynamic_lookup"] * (sys.platform == "darwin")
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "callbacks.so")

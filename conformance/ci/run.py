@@ -1,6 +1,6 @@
-"""A run of the suite as a CI gate: the settings choose what runs, and the baseline what is excused.
+"""A run of the suite in CI: the settings choose what runs, and the baseline what is excused.
 
-The command and the pytest decorator are both thin layers over `Audit`, so they cannot disagree.
+The command and the pytest decorator are both thin layers over `CiRun`, so they cannot disagree.
 """
 
 from __future__ import annotations
@@ -8,46 +8,38 @@ from __future__ import annotations
 import shlex
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 from conformance.ci.baseline import Baseline, Key
 from conformance.ci.settings import Settings
-from conformance.engine.session import Options, Session
+from conformance.engine.options import Options
+from conformance.engine.session import Session
+from conformance.engine.subject_run import SubjectRun, reject_unknown_cases
 from conformance.engine.targets import installed_builtins
-from conformance.isolation.threads import in_parallel
 from conformance.registry import RULES
-from conformance.reports.run_report import Clause, Outcome, Record
+from conformance.reports.run_report import Clause, ReportRecord, RunReport
 from conformance.results import FINDINGS, Report, Result, UsageError
 
 Progress = Callable[[str, int, int], object]
 
 
-@dataclass(frozen=True)
-class _Party:
-    """One target or one consumer, and the session that runs it."""
-
-    target: object
-    is_consumer: bool
-    session: Session
-
-    @property
-    def label(self) -> str:
-        return self.target if isinstance(self.target, str) else self.session.name
-
-
 def options_of(settings: Settings) -> Options:
-    names = ("protocols", "select", "ignore", "cases", "edition", "timeout")
+    names = ("protocols", "select", "ignore", "cases", "edition", "timeout", "jobs")
     options = Options(**{name: value for name in names if (value := getattr(settings, name))})
     if not options.rules():
         raise UsageError("nothing to check: no rule is left by the chosen protocols, select and ignore")
     return options
 
 
-class Audit:
-    """`targets` and `consumers`, which may be live objects, take the place of those in the settings."""
+class CiRun:
+    """One run under a project's settings and baseline.
+
+    targets, consumers: take the place of those in the settings. They may be live objects.
+    updating: the baseline is going to be written, so its file need not exist yet.
+    """
 
     def __init__(
         self,
@@ -59,15 +51,10 @@ class Audit:
     ) -> None:
         self.settings = settings
         self.options = options_of(settings)
-        self.baseline = _open_baseline(settings, updating)
+        self.baseline = open_baseline(settings, updating)
         if not targets and not consumers:
             targets, consumers = settings.targets, settings.consumers
-        if not targets and not consumers:
-            targets = installed_builtins()
-        self._parties = [_Party(each, False, Session(each, options=self.options)) for each in targets]
-        self._parties += [
-            _Party(each, True, Session(consumer=each, options=self.options)) for each in consumers
-        ]
+        self._session = Session(targets=targets, consumers=consumers, options=self.options)
 
     def __enter__(self) -> Self:
         return self
@@ -76,40 +63,38 @@ class Audit:
         self.close()
 
     def close(self) -> None:
-        for party in self._parties:
-            party.session.close()
+        self._session.close()
 
-    def run(self, rules: Sequence[str] | None = None, progress: Progress | None = None) -> list[Record]:
+    def run(self, rules: Sequence[str] | None = None, progress: Progress | None = None) -> list[ReportRecord]:
         """The results of all the rules, or of `rules`, before the baseline has a say."""
 
-        def run_party(party: _Party) -> list[Result]:
-            return party.session.run(
-                rules, on_progress=progress and partial(progress, f"checking {party.label}")
-            )
+        def run_subject(subject: SubjectRun) -> list[Result]:
+            reject_unknown_cases(self.options.cases, [subject])
+            return subject.run(rules, on_progress=progress and partial(progress, f"checking {subject.label}"))
 
-        return self._gather(run_party)
+        return self._records(self._session.each(run_subject))
 
-    def explore(self, earlier: Sequence[Record], count: int, seed: int, progress: Progress) -> list[Record]:
+    def explore(
+        self, earlier: Sequence[ReportRecord], count: int, seed: int, progress: Progress
+    ) -> list[ReportRecord]:
         """The results of `count` drawn layouts, with only the smallest case of each new fault."""
         from conformance.engine.explore import explore
 
-        def explore_party(party: _Party) -> list[Result]:
-            report = partial(progress, f"exploring {party.label}")
-            return explore(party.session, earlier, count=count, seed=seed, on_progress=report)
+        def explore_subject(subject: SubjectRun) -> list[Result]:
+            advance = partial(progress, f"exploring {subject.label}")
+            return explore(subject, earlier, count=count, seed=seed, on_progress=advance)
 
-        # Hypothesis has global state, so sessions take turns.
-        return self._gather(explore_party, jobs=1)
+        # Hypothesis has global state, so the subjects take turns.
+        return self._records(self._session.each(explore_subject, jobs=1))
 
-    def update_baseline(self, records: Sequence[Record]) -> None:
+    def update_baseline(self, records: Sequence[ReportRecord]) -> None:
         from conformance.ci.baseline_update import update_baseline
 
         assert self.baseline.path is not None
         self.baseline = update_baseline(self.baseline.path, records)
 
     def environment(self) -> dict[str, Any]:
-        parts = [party.session.environment() for party in self._parties]
-        versions = {name: version for part in parts for name, version in part["versions"].items()}
-        return {**parts[0], "versions": versions, "gates_worked": sum(part["gates_worked"] for part in parts)}
+        return self._session.environment()
 
     def missing_gpu(self) -> str | None:
         """The complaint of `--require cuda` that can be made before any rule has run."""
@@ -119,7 +104,7 @@ class Audit:
 
         return f"cuda is required, but there is no GPU: {driver.unavailable_reason()}"
 
-    def errors(self, records: Sequence[Record]) -> list[str]:
+    def errors(self, records: Sequence[ReportRecord]) -> list[str]:
         """The reasons, if any, why a run with these records must not pass for a green one."""
         errors = []
         if gpu := self.missing_gpu():
@@ -132,10 +117,10 @@ class Audit:
             errors += self._unchecked_targets(records)
         return errors
 
-    def outcome(self, records: Sequence[Record], **details: Any) -> Outcome:
-        """Applies the baseline. `details` are further fields of the `Outcome`."""
+    def report(self, records: Sequence[ReportRecord], **details: Any) -> RunReport:
+        """Applies the baseline. `details` are further fields of the `RunReport`."""
         rules = (RULES[rule] for rule in {record.rule for record in records})
-        return Outcome(
+        return RunReport(
             records=[self._judged(record) for record in records],
             clauses={rule.id: Clause(rule.level, rule.summary, rule.source, rule.fix) for rule in rules},
             strict=self.settings.strict,
@@ -144,45 +129,41 @@ class Audit:
             **details,
         )
 
-    def _unchecked_targets(self, records: Sequence[Record]) -> list[str]:
+    def _unchecked_targets(self, records: Sequence[ReportRecord]) -> list[str]:
         """A user's target on which every rule was skipped must not hide behind one that passed."""
         errors = []
-        for party in self._parties:
-            own = [record for record in records if record.subject == party.session.name]
-            if party.session.name not in installed_builtins() and Report(list(own)).exit_code() == 2:
-                errors.append(f"nothing was checked for {party.label}{_commonest_reason(own)}")
+        for subject in self._session.runs:
+            own = [record for record in records if record.subject == subject.name]
+            if subject.name not in installed_builtins() and Report(list(own)).exit_code() == 2:
+                errors.append(f"nothing was checked for {subject.label}{_commonest_reason(own)}")
         return errors
 
-    def _gather(self, action: Callable[[_Party], list[Result]], jobs: int | None = None) -> list[Record]:
-        def abandon() -> None:
-            for party in self._parties:
-                party.session.abandon()
-
-        batches = in_parallel(action, self._parties, jobs=jobs or self.settings.jobs, abandon=abandon)
-        records: dict[Key, Record] = {}
-        owners: dict[tuple[str, bool], _Party] = {}
-        for party, results in zip(self._parties, batches, strict=True):
-            owner = owners.setdefault((party.session.name, party.is_consumer), party)
-            if owner is not party:
+    def _records(self, batches: Sequence[list[Result]]) -> list[ReportRecord]:
+        """Joins the results of the subjects, and adds to each finding the command that reproduces it."""
+        records: dict[Key, ReportRecord] = {}
+        owners: dict[tuple[str, bool], SubjectRun] = {}
+        for subject, results in zip(self._session.runs, batches, strict=True):
+            owner = owners.setdefault((subject.name, subject.target.as_consumer), subject)
+            if owner is not subject:
                 raise UsageError(
-                    f"{owner.label} and {party.label} are both named {party.session.name}, so neither a "
+                    f"{owner.label} and {subject.label} are both named {subject.name}, so neither a "
                     "report nor a baseline could tell them apart; rename one"
                 )
             for result in results:
                 records.setdefault(
-                    Key.of(result), Record(**vars(result), reproduce=self._command(party, result))
+                    Key.of(result), ReportRecord(**vars(result), reproduce=self._command(subject, result))
                 )
         return list(records.values())
 
-    def _command(self, party: _Party, result: Result) -> str:
+    def _command(self, subject: SubjectRun, result: Result) -> str:
         """The shell command that gives this one finding, whatever the project's settings and baseline say."""
-        if result.status not in FINDINGS or not isinstance(party.target, str):
+        if result.status not in FINDINGS or not isinstance(subject.given, str):
             return ""
         words = [
             "interop",
             "check",
-            *["--consumer"] * party.is_consumer,
-            party.target,
+            *["--consumer"] * subject.target.as_consumer,
+            subject.given,
             "--select",
             result.rule,
         ]
@@ -193,7 +174,7 @@ class Audit:
             words += ["--timeout", f"{self.settings.timeout:g}"]
         return shlex.join([*words, "--isolated"])
 
-    def _judged(self, record: Record) -> Record:
+    def _judged(self, record: ReportRecord) -> ReportRecord:
         listed = self.baseline.known.get(Key.of(record))
         if not listed or record.status not in FINDINGS:
             return record
@@ -201,7 +182,8 @@ class Audit:
         return replace(record, status=status, known_as=listed.status, reason=listed.reason)
 
 
-def _open_baseline(settings: Settings, updating: bool) -> Baseline:
+def open_baseline(settings: Settings, updating: bool = False) -> Baseline:
+    """The project's baseline, or an empty one. With `updating`, its file need not exist yet."""
     path: Path | None = settings.baseline or settings.default_baseline
     if path and path.exists():
         return Baseline.read(path)
@@ -214,7 +196,7 @@ def _open_baseline(settings: Settings, updating: bool) -> Baseline:
     return Baseline()
 
 
-def _commonest_reason(records: Sequence[Record]) -> str:
+def _commonest_reason(records: Sequence[ReportRecord]) -> str:
     # A refusal says what is wrong with the subject; a skip mostly says what it does not offer.
     telling = [record for record in records if record.status == "unsupported"] or records
     reasons = Counter(record.message for record in telling if record.message).most_common(1)

@@ -1,8 +1,7 @@
-"""The settings of a gate: `[tool.interop]` in the user's pyproject.toml, which flags override."""
+"""The settings of a run in CI: `[tool.interop]` in the user's pyproject.toml, which flags override."""
 
 from __future__ import annotations
 
-import math
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -10,10 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from conformance.ci.baseline import DEFAULT_NAME
-from conformance.ci.toml_file import TomlFile, advice
-from conformance.registry import EDITION
-from conformance.results import UsageError
-from conformance.subject import PROTOCOLS
+from conformance.ci.toml_file import TomlFile
+from conformance.engine.options import VALIDATORS
+from conformance.results import UsageError, suggest
 
 REQUIREMENTS = ("cuda",)
 
@@ -45,10 +43,10 @@ class Settings:
         given = {}
         for key, value in values.items():
             if key not in PARSERS:
-                raise UsageError(f"unknown setting {key!r}; {advice(key, PARSERS)}")
+                raise UsageError(f"unknown setting {key!r}{suggest(key, PARSERS, always=True)}")
             if value is not None:
                 try:
-                    given[key] = PARSERS[key](value)
+                    given[key] = _parse_value(key, value)
                 except ValueError as error:
                     raise UsageError(f"{key}: {error}") from None
         if "targets" in given or "consumers" in given:
@@ -87,16 +85,23 @@ def _parse(file: TomlFile) -> Settings:
     values = {}
     for key, written in table.items():
         try:
-            value = PARSERS[key](written)
+            value = _parse_value(key, written)
         except ValueError as error:
             raise file.mistake((*where, key), f"{key}: {error}") from None
-        # Paths count from the file, so that the gate is the same from every folder of the project.
+        # Paths count from the file, so that a run is the same from every folder of the project.
         if isinstance(value, Path):
             value = folder / value
         elif key in ("targets", "consumers"):
             value = tuple(_anchored(target, folder) for target in value)
         values[key] = value
     return Settings(default_baseline=folder / DEFAULT_NAME, **values)
+
+
+def _parse_value(key: str, written: Any) -> Any:
+    value = PARSERS[key](written)
+    if key in VALIDATORS:
+        VALIDATORS[key](value)
+    return value
 
 
 def _anchored(target: str, folder: Path) -> str:
@@ -119,31 +124,21 @@ def _names(*valid: str) -> Callable[[Any], tuple[str, ...]]:
             raise ValueError(f"expected a string or a list of strings, got {value!r}")
         for name in names:
             if valid and name not in valid:
-                raise ValueError(f"unknown value {name!r}; {advice(name, valid)}")
+                raise ValueError(f"unknown value {name!r}{suggest(name, valid, always=True)}")
         return tuple(dict.fromkeys(names))
 
     return parse
 
 
-def _whole_number(least: int) -> Callable[[Any], int]:
-    def parse(value: Any) -> int:
-        if type(value) is not int or value < least:
-            raise ValueError(f"expected a whole number, {least} or more, got {value!r}")
-        return value
-
-    return parse
-
-
-def _edition(value: Any) -> int:
-    edition = _whole_number(1)(value)
-    if edition > EDITION:
-        raise ValueError(f"this release has editions up to {EDITION}, not {edition}; upgrade array-interop")
-    return edition
+def _whole_number(value: Any) -> int:
+    if type(value) is not int or value < 0:
+        raise ValueError(f"expected a whole number that is not negative, got {value!r}")
+    return value
 
 
 def _seconds(value: Any) -> float:
-    if type(value) not in (int, float) or not 0 < value < math.inf:
-        raise ValueError(f"expected a number of seconds above 0, got {value!r}")
+    if type(value) not in (int, float):
+        raise ValueError(f"expected a number of seconds, got {value!r}")
     return float(value)
 
 
@@ -159,22 +154,23 @@ def _path(value: Any) -> Path:
     return Path(value)
 
 
-# One parser a setting, whether it comes from the file, a flag or `parametrize`. Each raises ValueError.
+# The type of each setting, whether it comes from the file, a flag or `parametrize`. Each raises ValueError.
+# Which values of that type make sense for a run is left to the VALIDATORS of the options.
 PARSERS: dict[str, Callable[[Any], Any]] = {
     "targets": _names(),
     "consumers": _names(),
-    "protocols": _names(*PROTOCOLS),
+    "protocols": _names(),
     "select": _names(),
     "ignore": _names(),
     "cases": _names(),
-    "edition": _edition,
+    "edition": _whole_number,
     "strict": _switch,
     "require": _names(*REQUIREMENTS),
     "timeout": _seconds,
-    "jobs": _whole_number(1),
+    "jobs": _whole_number,
     "baseline": _path,
-    "explore": _whole_number(0),
-    "seed": _whole_number(0),
+    "explore": _whole_number,
+    "seed": _whole_number,
     "json": _path,
     "junit": _path,
     "html": _path,

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import interop
-from conformance.ci.toml_file import advice
-from conformance.results import UsageError
+from conformance.results import UsageError, suggest
 
 _TARGET = "a built-in subject such as numpy, or file.py:name, or module:name"
 _SUMMARIES = {
@@ -88,7 +87,7 @@ def _add_check_flags(parser: ArgumentParser) -> None:
     add("--jobs", type=int, metavar="N", help="how many subjects run at once")
 
     add = parser.add_argument_group("what counts").add_argument
-    add("--strict", action=BooleanOptionalAction, help="warnings turn the gate red too")
+    add("--strict", action=BooleanOptionalAction, help="warnings fail the run too")
     add("--require", action="append", metavar="cuda", help="no GPU, or no working stream gate, is an error")
     add("--baseline", type=Path, metavar="FILE", help="known findings; default: interop-baseline.toml")
     add("--update-baseline", action="store_true", help="make the baseline list today's findings")
@@ -108,6 +107,6 @@ def parse_arguments(argv: Sequence[str]) -> Namespace:
     if not argv or argv[0].startswith("-"):
         return parsers[""].parse_args(argv or ["--help"])
     if argv[0] not in _SUMMARIES:
-        raise UsageError(f"unknown command {argv[0]!r}; {advice(argv[0], _SUMMARIES)}")
+        raise UsageError(f"unknown command {argv[0]!r}{suggest(argv[0], _SUMMARIES, always=True)}")
     # Only a parser without subcommands lets targets stand on both sides of a flag.
     return parsers[argv[0]].parse_intermixed_args(argv[1:])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gc
-import platform
 import sys
 import warnings
 from collections.abc import Callable
@@ -15,13 +14,14 @@ from typing import Any
 import interop
 from conformance import gate
 from conformance.cases import Case, resolve_dtype
+from conformance.engine.environment import describe_machine, gpus
 from conformance.engine.targets import Loaded, Target
 from conformance.isolation.child import can_fork
 from conformance.probes.memory import LEGACY_STREAM
 from conformance.registry import RULES
 from conformance.results import Status
 from conformance.rules import CHECKS
-from conformance.rules.harness.attempt import Trial
+from conformance.rules.harness.attempt import Attempt
 from conformance.rules.harness.declare import Role
 from conformance.rules.harness.sample import Sample
 from conformance.subject import Subject
@@ -36,18 +36,28 @@ _loaded: list[Loaded] = []
 
 
 @dataclass(frozen=True)
-class Outline:
-    """What the parent needs to know of a subject in order to plan its run."""
+class SubjectInfo:
+    """What the parent needs to know of a subject in order to plan its run.
+
+    makers: "" for the subject's `make`, and the name of each of its `variants`.
+    own_cases: the names of the subject's `cases`, and "stream" if it has a `make_stream`.
+    consumes: the protocols that it has a consumer for.
+    """
 
     name: str
     makers: tuple[str, ...]
-    specials: tuple[str, ...]
+    own_cases: tuple[str, ...]
     consumes: tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class Site:
-    """Where a check runs. For a producer, `group` names a maker and `case` is None for a special."""
+class CaseId:
+    """Identifies the case that a check runs on, in a form that can be sent to the worker.
+
+    group: for a producer, which of the subject's makers to use; for a consumer, the kind of memory.
+    label: the name of the case, or of the consumer's scenario.
+    case: the layout. It is None for one of the subject's own cases, and for a consumer's fixed scenario.
+    """
 
     group: str
     label: str
@@ -63,27 +73,37 @@ def load(target: Target, preload: bool = True) -> None:
     gc.freeze()
 
 
-def outline() -> Outline:
+def subject_info() -> SubjectInfo:
     subject = _loaded[0].subject
-    return Outline(subject.name, tuple(_makers(subject)), tuple(_specials(subject)), tuple(subject.consumers))
+    return SubjectInfo(
+        subject.name, tuple(_makers(subject)), tuple(_own_cases(subject)), tuple(subject.consumers)
+    )
 
 
-def make_once(site: Site) -> Verdict:
+def sample_of(case_id: CaseId) -> Sample:
+    subject, is_fixed = _loaded[0].subject, _loaded[0].is_fixed
+    factory = _makers(subject)[case_id.group] if case_id.case else _own_cases(subject)[case_id.label]
+    return Sample(subject, factory, case_id.case, is_fixed)
+
+
+def make_once(case_id: CaseId) -> Verdict:
     """Shows whether the subject can make a case at all, before any protocol is involved."""
 
     def build() -> None:
-        _sample(site).build()
+        sample_of(case_id).build()
 
-    return _attempt(build, "fail")
+    return _verdict_of(build, "fail")
 
 
-def run_check(rule_id: str, role: Role, site: Site) -> Verdict:
+def run_check(rule_id: str, role: Role, case_id: CaseId) -> Verdict:
     rule, check = RULES[rule_id], CHECKS[rule_id, role]
 
     def run_once() -> str | None:
         if role == "producer":
-            return check.run(_sample(site))
-        return check.run(Trial(_loaded[0].subject, rule.protocol, site.group, site.label, site.case))
+            return check.run(sample_of(case_id))
+        return check.run(
+            Attempt(_loaded[0].subject, rule.protocol, case_id.group, case_id.label, case_id.case)
+        )
 
     def run() -> str | None:
         # Two streams may share a hardware queue, and so be ordered by chance. New ones will not.
@@ -93,26 +113,14 @@ def run_check(rule_id: str, role: Role, site: Site) -> Verdict:
         return run_once()
 
     controls = gate.controls_raced()
-    verdict = _attempt(run, "fail" if rule.level == "MUST" and not check.lenient else "warn")
+    verdict = _verdict_of(run, "fail" if rule.level == "MUST" and not check.lenient else "warn")
     ruined = verdict.ruined or (verdict.status != "pass" and verdict.applies and _is_cuda_ruined())
     return replace(verdict, gated=gate.controls_raced() > controls, ruined=ruined)
 
 
 def environment() -> dict[str, Any]:
-    versions = {"array-interop": interop.__version__}
-    for library in ("numpy", *_loaded[0].libraries):
-        if version := _version_of(library):
-            versions[library] = version
-    cuda = None
-    if driver.available():
-        devices = [driver.device_name(index) for index in range(driver.device_count())]
-        cuda = {"driver": driver.version(), "devices": devices}
-    return {
-        "python": platform.python_version(),
-        "platform": platform.platform(),
-        "versions": versions,
-        "cuda": cuda,
-    }
+    libraries = ("numpy", *_loaded[0].libraries)
+    return describe_machine({name: version for name in libraries if (version := _version_of(name))}, gpus())
 
 
 def _is_cuda_ruined() -> bool:
@@ -139,17 +147,11 @@ def _makers(subject: Subject) -> dict[str, Callable[..., Any]]:
     return ({"": subject.make} if subject.make else {}) | dict(subject.variants)
 
 
-def _specials(subject: Subject) -> dict[str, Callable[[], Any]]:
+def _own_cases(subject: Subject) -> dict[str, Callable[[], Any]]:
     return dict(subject.cases) | ({STREAM_CASE: subject.make_stream} if subject.make_stream else {})
 
 
-def _sample(site: Site) -> Sample:
-    subject, is_fixed = _loaded[0].subject, _loaded[0].is_fixed
-    factory = _makers(subject)[site.group] if site.case else _specials(subject)[site.label]
-    return Sample(subject, factory, site.case, is_fixed)
-
-
-def _attempt(action: Callable[[], str | None], broken: Status) -> Verdict:
+def _verdict_of(action: Callable[[], str | None], broken: Status) -> Verdict:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:

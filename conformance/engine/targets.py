@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import difflib
 import inspect
 import os
 import pickle
 import sys
 import traceback
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -19,7 +17,7 @@ from types import ModuleType
 from typing import Any
 
 from conformance.isolation import importing
-from conformance.results import UsageError
+from conformance.results import UsageError, suggest
 from conformance.subject import PROTOCOLS, Subject, requires_stream
 from conformance.verdicts import show_error
 
@@ -43,6 +41,8 @@ _PROTOCOL_ATTRIBUTES = ("__dlpack__", "__array_interface__", "__cuda_array_inter
 
 @dataclass(frozen=True)
 class Loaded:
+    """A target as the worker found it. `is_fixed` says that it is a single object, not a factory."""
+
     subject: Subject
     libraries: tuple[str, ...]
     is_fixed: bool = False
@@ -126,11 +126,6 @@ def installed_builtins() -> list[str]:
     return [name for name, packages in _BUILTINS.items() if all(map(_is_installed, packages))]
 
 
-def suggest(mistake: str, choices: Iterable[str]) -> str:
-    nearest = difflib.get_close_matches(mistake, list(choices), n=1, cutoff=0.5)
-    return f"; did you mean {nearest[0]!r}?" if nearest else ""
-
-
 def _parse(text: str) -> Target:
     if text in _BUILTINS:
         if text not in installed_builtins():
@@ -159,7 +154,7 @@ def _capture(obj: object) -> Target:
     label = getattr(obj, "__qualname__", type(obj).__name__)
     if found := importing.find_global(obj):
         home, label = found
-        pickles.append(importing.dumps(_Reference(importing.ModuleName.of(home), label)))
+        pickles.append(importing.dumps(importing.Reference(importing.ModuleName.of(home), label)))
     where = _short_name(Path(getattr(home, "__file__", None) or getattr(home, "__name__", "")))
     name = obj.name if isinstance(obj, Subject) else f"{where}:{label}"
     try:
@@ -173,15 +168,6 @@ def _capture(obj: object) -> Target:
                 f"cannot send {name} to a worker ({show_error(error)}); {_HOW_TO_NAME}"
             ) from None
     return Target(name, pickles=tuple(pickles))
-
-
-@dataclass(frozen=True)
-class _Reference:
-    module: importing.ModuleName
-    name: str
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return importing.locate, (self.module, self.name)
 
 
 def _short_name(file: Path) -> str:

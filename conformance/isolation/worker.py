@@ -1,8 +1,21 @@
-"""A process in which code may abort, hang or print without harm to the caller."""
+"""A process in which code may abort, hang or print without harm to the caller.
+
+The parent spawns a new interpreter in a process group of its own, and talks to it over a socket pair: a
+request is a pickled function with its arguments, and the reply is the value or the exception. Importing a
+framework takes seconds and the suite provokes many crashes, so the spawned interpreter (the "original") does
+the imports once and then forks a "copy" to serve the calls. After a crash only the copy is replaced. A
+process that has a second thread or has started CUDA cannot be forked safely; then the original serves the
+calls itself, and a restart spawns it again. `child.py` is the other end. The invariants are:
+
+- Every call ends, with a value, the function's exception, `Crashed` or `TimedOut`.
+- After a crash, a timeout or `restart`, the next call gets a process that no earlier call has touched.
+- Nothing that the process prints reaches the caller's output. The end of its stderr comes with the error.
+- On Linux no worker outlives its parent. The parent holds one end of a pipe, the "lifeline", and when that
+  closes the kernel kills the whole group.
+"""
 
 from __future__ import annotations
 
-import fcntl
 import os
 import pickle
 import signal
@@ -21,6 +34,7 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from conformance.isolation import child
+from conformance.isolation.posix import require_posix
 
 T = TypeVar("T")
 
@@ -77,13 +91,14 @@ class TimedOut(Exception):
 class Worker:
     """A spawned interpreter that runs importable functions, and starts again after a crash.
 
-    `prepare` runs once in each spawned interpreter, and suits slow imports. If it leaves a single
-    thread, calls are served by a forked copy, so that a restart costs milliseconds.
+    prepare: runs once in each spawned interpreter, before any fork, and so suits slow imports.
+    environment: variables to set in the process, on top of the caller's.
     """
 
     def __init__(
         self, prepare: Callable[[], object] | None = None, environment: Mapping[str, str] | None = None
     ) -> None:
+        require_posix()
         self._prepare = prepare
         self._environment = dict(environment or {})
         self._interpreter: _Interpreter | None = None
@@ -101,7 +116,7 @@ class Worker:
         request = pickle.dumps((function, args))
         with self._busy:
             try:
-                returned, outcome = self._ready().exchange(request, timeout)
+                returned, answer = self._ready().exchange(request, timeout)
             except (Crashed, TimedOut):
                 self.restart()
                 raise
@@ -109,8 +124,8 @@ class Worker:
                 self.close()
                 raise
         if not returned:
-            raise outcome
-        value: T = outcome
+            raise answer
+        value: T = answer
         return value
 
     def restart(self) -> None:
@@ -157,6 +172,8 @@ class _Interpreter:
     """One spawned process group: the original and, where it can fork, the copy that serves calls."""
 
     def __init__(self, environment: Mapping[str, str]) -> None:
+        import fcntl
+
         self._stderr = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115 (closed by kill)
         fcntl.fcntl(self._stderr, fcntl.F_SETFL, os.O_APPEND)  # so that truncating it rewinds every writer
         self._control, theirs = _channel()
@@ -184,10 +201,10 @@ class _Interpreter:
 
     def prepare(self, function: Callable[[], object] | None) -> None:
         for step in filter(None, (function, child.can_fork)):
-            returned, outcome = self.exchange(pickle.dumps((step, ())), START_TIMEOUT)
+            returned, answer = self.exchange(pickle.dumps((step, ())), START_TIMEOUT)
             if not returned:
-                raise outcome
-        self._forks = outcome
+                raise answer
+        self._forks = answer
 
     def ensure_copy(self) -> None:
         if self._forks and self._copy is None:

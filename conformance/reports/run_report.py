@@ -12,7 +12,7 @@ from conformance.results import FAILURES, FINDINGS, STATUSES, Report, Result, St
 
 
 @dataclass(frozen=True)
-class Record(Result):
+class ReportRecord(Result):
     """A result, with the command that reproduces it and what the baseline says of it."""
 
     reproduce: str = ""
@@ -32,13 +32,13 @@ class Clause:
 
 @dataclass(frozen=True)
 class Group:
-    """The cases of one subject that have one status under one rule: as a rule, one cause."""
+    """The cases of one subject that have one status under one rule. They usually have one cause."""
 
-    records: list[Record]
+    records: list[ReportRecord]
     clause: Clause
 
     @property
-    def first(self) -> Record:
+    def first(self) -> ReportRecord:
         return self.records[0]
 
     @property
@@ -73,8 +73,17 @@ class Group:
 
 
 @dataclass
-class Outcome:
-    records: list[Record]
+class RunReport:
+    """What the terminal, JSON, JUnit and HTML reports are all rendered from.
+
+    clauses: the text of each rule that has a record.
+    baseline: the path of the baseline that was applied, if any.
+    stale: the subject, rule and case of each baseline entry that no longer fails.
+    errors: reasons why the run does not count, such as a required GPU that is missing.
+    seed: the seed of `--explore`, if it ran.
+    """
+
+    records: list[ReportRecord]
     clauses: dict[str, Clause]
     environment: dict[str, Any]
     strict: bool = False
@@ -85,7 +94,7 @@ class Outcome:
 
     @property
     def red(self) -> frozenset[Status]:
-        """The statuses that turn the gate red."""
+        """The statuses that fail the run."""
         return FINDINGS if self.strict else FAILURES
 
     @property
@@ -98,7 +107,7 @@ class Outcome:
     def counts(self, subject: str | None = None) -> Counter[Status]:
         return Counter(record.status for record in self.records if subject in (None, record.subject))
 
-    def by_rule(self, subject: str) -> dict[str, list[Record]]:
+    def by_rule(self, subject: str) -> dict[str, list[ReportRecord]]:
         rules = defaultdict(list)
         for record in self.records:
             if record.subject == subject:
@@ -142,7 +151,7 @@ def overall_status(records: Collection[Result]) -> Status:
     return min((record.status for record in records), key=STATUSES.index)
 
 
-def explanation(records: Collection[Record], status: Status) -> str:
+def explanation(records: Collection[ReportRecord], status: Status) -> str:
     """Why the cases with this status were skipped, refused or excused."""
     texts = [record.reason or record.message for record in records if record.status == status]
     return "; ".join(text for text, _ in Counter(filter(None, texts)).most_common(3))

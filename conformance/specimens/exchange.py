@@ -18,13 +18,17 @@ _SIGNATURES = {
 }
 
 # A table must last as long as the process, and a consumer may cache it by the address of the type.
-_immortal: list[object] = []
+_kept_forever: list[object] = []
 
 
 def with_exchange_table(specimen: DLPackSpecimen, *, major: int = abi.VERSION[0]) -> list[str]:
-    """Moves `specimen` to a class of its own that has a table. Returns the live list of slots called.
+    """Gives a specimen a `__dlpack_c_exchange_api__` table, by moving it to a class of its own.
 
-    The table exports and names the current stream. Its other two slots report failure.
+    specimen: the specimen to change.
+    major: the major version that the table claims.
+
+    The table can export a tensor and name the current stream. Its other two slots report failure. Returns a
+    list that gains the name of each slot as it is called.
     """
     called: list[str] = []
     stream = specimen.stream or 0
@@ -54,8 +58,8 @@ def with_exchange_table(specimen: DLPackSpecimen, *, major: int = abi.VERSION[0]
     for slot, signature in _SIGNATURES.items():
         function = ctypes.CFUNCTYPE(ctypes.c_int, *signature)(make_slot(slot))
         setattr(table, slot, ctypes.cast(function, _POINTER).value)
-        _immortal.append(function)
+        _kept_forever.append(function)
     capsule = native.new_capsule(ctypes.addressof(table), abi.TABLE_NAME)
     specimen.__class__ = type("ExchangeSpecimen", (type(specimen),), {abi.TABLE_ATTRIBUTE: capsule})
-    _immortal.extend((table, type(specimen)))
+    _kept_forever.extend((table, type(specimen)))
     return called

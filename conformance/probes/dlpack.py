@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -133,3 +134,14 @@ def consume(tensor: Tensor) -> Tensor:
 def release(tensor: Tensor) -> None:
     if tensor.deleter:
         native.call_deleter(tensor.deleter, tensor.address)
+
+
+def plain_device(device: Any) -> Any:
+    """The standard types a device's kind as an Enum, which need not be an int. Anything else is unchanged."""
+    if isinstance(device, tuple) and device and isinstance(device[0], Enum):
+        return (device[0].value, *device[1:])
+    return device
+
+
+def announced_device(obj: Any) -> Any:
+    return plain_device(obj.__dlpack_device__())

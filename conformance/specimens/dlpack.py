@@ -11,6 +11,7 @@ import numpy as np
 
 from conformance.cases import Array
 from conformance.probes import abi, native
+from conformance.probes.dlpack import plain_device
 from conformance.probes.memory import LEGACY_STREAM
 from conformance.specimens.storage import Storage
 from interop import driver
@@ -149,8 +150,9 @@ class DLPackSpecimen:
         return self.exports[-1]
 
     def _storage_for(self, dl_device: tuple[int, int] | None, copy: bool | None) -> Storage:
-        moves = dl_device is not None and tuple(dl_device) != self.__dlpack_device__()
-        if moves and (tuple(dl_device or ()) != (abi.CPU, 0) or copy is False):
+        wanted = self.__dlpack_device__() if dl_device is None else plain_device(tuple(dl_device))
+        moves = wanted != self.__dlpack_device__()
+        if moves and (wanted != (abi.CPU, 0) or copy is False):
             raise BufferError(f"cannot export to device {dl_device} with copy={copy}")
         if not (moves or copy):
             return self.storage

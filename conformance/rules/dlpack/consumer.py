@@ -260,7 +260,7 @@ def require_versioned(attempt: Attempt) -> tuple[int, ...]:
 
 def _device_of(result: Any) -> tuple[int, ...] | None:
     try:
-        return tuple(map(int, result.__dlpack_device__()))
+        return tuple(map(int, dlpack.announced_device(result)))
     except Exception:
         return None
 

@@ -98,7 +98,7 @@ def struct_is_readable(sample: Sample) -> None:
 @producer(DEVICE, CAPSULE)
 def device_is_a_pair(sample: Sample) -> None:
     try:
-        device = sample.obj.__dlpack_device__()
+        device = dlpack.announced_device(sample.obj)
     except Exception as error:
         raise Broken("__dlpack_device__ raises", "(device type, device id)", show_error(error)) from None
     if not (
@@ -276,7 +276,7 @@ def mask_is_not_dropped(sample: Sample) -> None:
 
 
 def announced_device(sample: Sample) -> tuple[int, int]:
-    kind, index = sample.obj.__dlpack_device__()
+    kind, index = dlpack.announced_device(sample.obj)
     return int(kind), int(index)
 
 

@@ -114,7 +114,7 @@ def _declared_stream(obj: Any) -> int:
         if handle := interface.layout(obj, interface.CUDA).stream:
             return handle
     with suppress(Exception):
-        return exchange.current_stream(obj, obj.__dlpack_device__())
+        return exchange.current_stream(obj, dlpack.announced_device(obj))
     raise Unavailable(
         "the producer's stream is unknown; give the Subject `use_stream`, or `make` a stream keyword"
     )

@@ -39,11 +39,11 @@ def hand_offs(arrays: dict[str, list[Any]]) -> Iterator[Row]:
                     name: call for name, call in entries.items() if source != "numba" or "dlpack" not in call
                 }
                 work = f"{source} to {target}, one stream"
-                yield compare_statements(work, 0.4, items, NAMES, same_memory, f"to_{target}(x)", peers)
+                yield compare_statements(work, items, NAMES, same_memory, f"to_{target}(x)", peers)
     with torch.cuda.stream(torch.cuda.Stream()), cupy.cuda.Stream(non_blocking=True):
         peers = {"`from_dlpack`": "cupy.from_dlpack(torch.from_dlpack(x))"}
         work = "cupy to torch and back, two streams"
-        yield compare_statements(work, 0.6, arrays["cupy"], NAMES, same_memory, "to_cupy(to_torch(x))", peers)
+        yield compare_statements(work, arrays["cupy"], NAMES, same_memory, "to_cupy(to_torch(x))", peers)
 
 
 def streams() -> Iterator[Row]:
@@ -52,7 +52,6 @@ def streams() -> Iterator[Row]:
     for name, make in (("torch", torch.cuda.Stream), ("cupy", cupy.cuda.Stream)):
         yield compare_statements(
             f"`as_stream` of a {name} stream",
-            0.4,
             [make() for _ in range(8)],
             names,
             lambda stream, result: int(result.handle) == stream.__cuda_stream__()[1],
@@ -65,9 +64,7 @@ def sizes() -> Iterator[Row]:
     small, large = ([cupy.empty(nbytes, "u1")] for nbytes in (1024, 10 * GIB))
     for call in ("view", "to_torch"):
         timers = {"1 KiB": per_item(f"{call}(x)", small, NAMES)}
-        yield compare(
-            f"`{call}` of a CuPy array of 10 GiB", None, per_item(f"{call}(x)", large, NAMES), timers
-        )
+        yield compare(f"`{call}` of a CuPy array of 10 GiB", per_item(f"{call}(x)", large, NAMES), timers)
 
 
 def device_timer(work: Callable[[Any], Any], array: Any) -> Timer:
@@ -99,7 +96,7 @@ def copies() -> Iterator[Row]:
             if not all(torch.equal(torch.from_dlpack(work(array)), tensor) for work in (ours, theirs)):
                 raise AssertionError(f"the copy of a {layout} array to {name} is wrong")
             peers = {f"`{theirs.__name__}`": device_timer(theirs, array)}
-            yield compare(f"copy of 1 GiB to {name}, {layout}", 1.1, device_timer(ours, array), peers, 9)
+            yield compare(f"copy of 1 GiB to {name}, {layout}", device_timer(ours, array), peers, 9)
 
 
 def rows() -> Iterator[Row]:
@@ -108,10 +105,10 @@ def rows() -> Iterator[Row]:
         "cupy": [cupy.zeros(shape, "f4") for shape in SHAPES],
         "numba": [cuda.device_array(shape, "f4") for shape in SHAPES],
     }
-    yield view_row("a CUDA tensor", 1.0, arrays["torch"], CORE)
-    yield view_row("a CUDA tensor", 1.3, arrays["torch"], TVM)
-    yield view_row("a CuPy array", 1.0, arrays["cupy"], TVM)
-    yield view_row("a Numba array", 0.4, arrays["numba"], CORE)
+    yield view_row("a CUDA tensor", arrays["torch"], CORE)
+    yield view_row("a CUDA tensor", arrays["torch"], TVM)
+    yield view_row("a CuPy array", arrays["cupy"], TVM)
+    yield view_row("a Numba array", arrays["numba"], CORE)
     yield from hand_offs(arrays)
     yield from streams()
     yield from sizes()

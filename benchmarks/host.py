@@ -33,8 +33,8 @@ def same_memory(array: Any, result: Any) -> bool:
     return address(result) == address(array) and tuple(result.shape) == tuple(array.shape)
 
 
-def view_row(work: str, target: float, arrays: list[Any], peer: dict[str, str]) -> Row:
-    return compare_statements(f"`view` of {work}", target, arrays, NAMES, same_memory, "view(x)", peer)
+def view_row(work: str, arrays: list[Any], peer: dict[str, str]) -> Row:
+    return compare_statements(f"`view` of {work}", arrays, NAMES, same_memory, "view(x)", peer)
 
 
 def import_timer(statement: str) -> Timer:
@@ -61,21 +61,20 @@ def threaded_timer(threads: int, arrays: list[Any]) -> Timer:
 def rows() -> Iterator[Row]:
     arrays = [numpy.zeros(shape, "f4") for shape in SHAPES]
     tensors = [torch.zeros(shape) for shape in SHAPES]
-    yield view_row("a NumPy array", 0.5, arrays, TVM)
-    yield view_row("a CPU tensor", 1.0, tensors, CORE)
-    yield view_row("a CPU tensor", 1.3, tensors, TVM)
+    yield view_row("a NumPy array", arrays, TVM)
+    yield view_row("a CPU tensor", tensors, CORE)
+    yield view_row("a CPU tensor", tensors, TVM)
     fields = "((v := {}).ptr, v.shape, v.strides, v.dtype)"
     yield compare_statements(
         "`view` of a NumPy array, then four fields",
-        0.35,
         arrays,
         NAMES,
         lambda array, result: result[:2] == (address(array), array.shape) and result[3] == "float32",
         fields.format("view(x)"),
         {"cuda.core": fields.format("core(x, -1)")},
     )
-    for statement, target in (("import interop", 0.1), ("from interop import view", None)):
+    for statement in ("import interop", "from interop import view"):
         peer = {"`import numpy`": import_timer("import numpy")}
-        yield compare(f"`{statement}`", target, import_timer(statement), peer, 11)
+        yield compare(f"`{statement}`", import_timer(statement), peer, 11)
     one = {"one thread": threaded_timer(1, arrays)}
-    yield compare("`view` from eight threads, per call", None, threaded_timer(8, arrays), one, 7)
+    yield compare("`view` from eight threads, per call", threaded_timer(8, arrays), one, 7)

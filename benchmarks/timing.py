@@ -16,7 +16,6 @@ Timer = Callable[[], float]  # runs one turn, and gives the seconds for one call
 class Row:
     work: str
     peer: str
-    target: float | None
     ours: float
     theirs: float
     ratios: Sequence[float]
@@ -24,12 +23,11 @@ class Row:
     def __str__(self) -> str:
         low, *_, high = statistics.quantiles(self.ratios, n=10)
         ratio = statistics.median(self.ratios)
-        target = "" if self.target is None else f"{self.target} {'met' if ratio <= self.target else 'MISSED'}"
         cells = (self.work, self.peer, duration(self.ours), duration(self.theirs))
-        return f"| {' | '.join(cells)} | {ratio:.2f} ({low:.2f} to {high:.2f}) | {target} |"
+        return f"| {' | '.join(cells)} | {ratio:.2f} ({low:.2f} to {high:.2f}) |"
 
 
-HEADER = "| Work | Against | Ours | Theirs | Ratio (10th to 90th percentile) | Target |\n" + "|---" * 6 + "|"
+HEADER = "| Work | Against | Ours | Theirs | Ratio (10th to 90th percentile) |\n" + "|---" * 5 + "|"
 
 
 def duration(seconds: float) -> str:
@@ -44,9 +42,7 @@ def per_item(statement: str, items: Sequence[Any], names: Mapping[str, Any]) -> 
     return lambda: timer.timeit(loops) / loops / len(items)
 
 
-def compare(
-    work: str, target: float | None, ours: Timer, peers: Mapping[str, Timer], rounds: int = ROUNDS
-) -> Row:
+def compare(work: str, ours: Timer, peers: Mapping[str, Timer], rounds: int = ROUNDS) -> Row:
     """Our time against that of the fastest peer."""
     timers = {"": ours, **peers}
     times: dict[str, list[float]] = {name: [] for name in timers}
@@ -55,12 +51,11 @@ def compare(
             times[name].append(timers[name]())
     peer = min(peers, key=lambda name: statistics.median(times[name]))
     ratios = [mine / theirs for mine, theirs in zip(times[""], times[peer], strict=True)]
-    return Row(work, peer, target, statistics.median(times[""]), statistics.median(times[peer]), ratios)
+    return Row(work, peer, statistics.median(times[""]), statistics.median(times[peer]), ratios)
 
 
 def compare_statements(
     work: str,
-    target: float | None,
     items: Sequence[Any],
     names: Mapping[str, Any],
     check: Callable[[Any, Any], bool],
@@ -73,4 +68,4 @@ def compare_statements(
             if not check(item, eval(statement, {**names, "x": item})):
                 raise AssertionError(f"{work}: `{statement}` gives a wrong result")
     timers = {name: per_item(statement, items, names) for name, statement in peers.items()}
-    return compare(work, target, per_item(ours, items, names), timers)
+    return compare(work, per_item(ours, items, names), timers)

@@ -3,15 +3,17 @@
 from interop.driver.memory cimport Placement, is_plain_device_memory, locate
 from interop.memory.abi cimport DLDevice, kDLCPU, kDLCUDA
 from interop.memory.description cimport (
-    FROM_CUDA_ARRAY_INTERFACE, PRODUCER_STREAM, WRITABLE, Span, int_tuple, is_compact, set_axes, set_pointer,
-    validate,
+    FROM_CUDA_ARRAY_INTERFACE, PRODUCER_STREAM, WRITABLE, Description, Span, int_tuple, is_compact, set_axes,
+    set_pointer, validate,
 )
 from interop.memory.dtype cimport DType, as_dtype
 from interop.protocols.cuda_stream cimport Stream, make_stream
 from interop.viewing.routes cimport describer
 from interop.viewing.views cimport View
 
+import gc
 import math
+import weakref
 
 import cupy
 
@@ -31,7 +33,8 @@ cdef object new_array = ndarray.__base__.__new__
 cdef bint is_rocm = cupy.cuda.runtime.is_hip
 # That release chooses 32-bit indices by an array's size, not by how far its strides reach.
 cdef bint indexes_by_size = cupy.__version__.startswith("14.0.")
-cdef object adapter
+cdef object adapter, PooledMemory = cupy.cuda.memory.PooledMemory
+cdef tuple last_pool = (None, None)  # a weak reference to a pool, and its arenas
 
 
 cdef View describe_array(object array):
@@ -60,6 +63,22 @@ cdef Stream current_stream(device):
     return make_stream(stream.ptr, stream)
 
 
+cdef bint was_allocated_on(object memory, size_t stream) except -1:
+    """Whether a block is known to be from a stream: its pool has blocks of no other.
+
+    A pool hides its arenas, a dict by stream, from all but the collector. Where they are weak references,
+    each stays for as long as one of its blocks does.
+    """
+    global last_pool
+    if not has_shortcuts or type(memory) is not PooledMemory:
+        return False
+    pool, arenas = last_pool
+    if pool is not memory.pool:
+        dicts = [each for each in gc.get_referents(memory.pool()) if type(each) is dict]
+        pool, arenas = last_pool = memory.pool, dicts[0] if len(dicts) == 1 else {}
+    return len(<dict>arenas) == 1 and type((<dict>arenas).get(stream)) is weakref.ref
+
+
 class ArrayAdapter(Adapter):
     pools_by_stream = True
 
@@ -71,6 +90,9 @@ class ArrayAdapter(Adapter):
 
     def current_stream(self, array, device):
         return current_stream(device)
+
+    def defer_reuse(self, array, Description memory):
+        return was_allocated_on(array.data.mem, memory.stream_value)
 
 
 cdef int refuse_rocm() except -1:

@@ -70,7 +70,7 @@ class TensorAdapter(Adapter):
             refuse_unread(tensor)
 
     def check_view(self, tensor, View view):
-        checked_storage(tensor, view)
+        checked_storage(tensor, view, False)
 
     def hold(self, tensor):
         return tensor.untyped_storage()  # `tensor.data = ...` drops the storage, not the tensor

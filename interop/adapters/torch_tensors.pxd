@@ -7,5 +7,5 @@ cdef dict DTYPES
 cdef View describe_by_table(object tensor)
 cdef View describe_by_attributes(object tensor)
 cdef int refuse_unread(object tensor) except -1
-cdef object checked_storage(object tensor, View view)
+cdef object checked_storage(object tensor, View view, bint is_plain)
 cdef bint shows_its_values(object tensor) except -1

@@ -2,8 +2,9 @@
 
 cimport cython
 from cpython.object cimport PyObject
-from libc.stdint cimport uintptr_t
+from libc.stdint cimport int64_t, uintptr_t
 
+from interop.adapters.torch_stable_abi cimport is_grad_enabled, surely_has_memory
 from interop.memory.abi cimport DLDevice, kDLBcomplex, kDLComplex, kDLCPU, kDLCUDA
 from interop.memory.description cimport FROM_DLPACK, WRITABLE, set_axes, set_pointer, validate
 from interop.memory.device cimport has_addresses
@@ -42,8 +43,7 @@ cdef class Method:
         return self.method(instance) if self.function == NULL else self.function(instance, NULL)
 
 
-cdef object Tensor = torch.Tensor, is_grad_enabled = torch.is_grad_enabled
-cdef object requires_grad = attrgetter("requires_grad")
+cdef object Tensor = torch.Tensor, requires_grad = attrgetter("requires_grad")
 cdef Method is_neg = Method(Tensor.is_neg), is_conj = Method(Tensor.is_conj)
 cdef Method storage_of = Method(Tensor.untyped_storage)
 cdef Method start_of = Method(torch.UntypedStorage.data_ptr), size_of = Method(torch.UntypedStorage.nbytes)
@@ -137,7 +137,7 @@ cdef bint exports_other_memory(object tensor, View view) except -1:
     return view.layout.ptr != address_of(storage_of.call(tensor)) + tensor.storage_offset() * tensor.itemsize
 
 
-cdef object checked_storage(object tensor, View view):
+cdef object checked_storage(object tensor, View view, bint is_plain):
     """The storage of a tensor that has been read as `view`, once all guards have passed."""
     refuse_lazy_bits(tensor, view.dtype.dlpack.code in (kDLComplex, kDLBcomplex))
     if view.dtype.itemsize == 1 and tensor.dtype not in OUR_DTYPES:  # int4 and its kin pass as int8
@@ -145,10 +145,13 @@ cdef object checked_storage(object tensor, View view):
     storage = storage_of.call(tensor)
     if view.layout.size == 0 or not has_addresses(view.layout.device):
         return storage
-    cdef uintptr_t start = address_of(storage), end = view.layout.ptr + view.dtype.itemsize
+    cdef int64_t reach = view.dtype.itemsize
     for axis in range(view.layout.ndim):  # no stride of a tensor is negative
-        end += (view.layout.shape[axis] - 1) * view.layout.strides[axis]
-    if start == 0 or end - start > <size_t>size_of.call(storage):
+        reach += (view.layout.shape[axis] - 1) * view.layout.strides[axis]
+    if is_plain and surely_has_memory(tensor, view.layout.ptr, view.dtype.itemsize, reach):
+        return storage
+    cdef uintptr_t start = address_of(storage)
+    if start == 0 or view.layout.ptr + reach - start > <size_t>size_of.call(storage):
         if not exports_other_memory(tensor, view):
             raise missing_memory(tensor)
     return storage
@@ -156,7 +159,7 @@ cdef object checked_storage(object tensor, View view):
 
 cdef inline View completed(View view, object tensor):
     view.owner = view.array = tensor
-    view.kept = checked_storage(tensor, view)
+    view.kept = checked_storage(tensor, view, True)
     if is_grad_enabled():
         view.judge = requires_grad
     return view

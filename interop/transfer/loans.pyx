@@ -66,7 +66,7 @@ cdef class StreamRelease(Release):
             if not is_busy(stream):
                 return True
             # A DLPack export that is still open can make the producer's next call fail.
-            self.mark(stream, self.is_copy or memory.readiness != PRODUCER_STREAM)
+            self.mark(stream, memory.readiness != PRODUCER_STREAM)
         return False
 
 

@@ -1,7 +1,4 @@
-"""Order, reuse, a free host and capture. Every test runs beside a control that orders nothing, and fails."""
-
-import gc
-import weakref
+"""Order, and a free host. Every test runs beside a control that orders nothing, and fails."""
 
 import numpy as np
 import pytest
@@ -9,26 +6,9 @@ import pytest
 import interop
 from interop import driver
 
-from support.rigs import FRAMEWORKS, PAIRS, N, drains, gate, rig, unordered
+from support.rigs import FRAMEWORKS, drains, gate, hand, pairs, prepared, rig, unordered, with_control
 
 pytestmark = pytest.mark.gpu
-pairs = pytest.mark.parametrize(("source", "target"), PAIRS)
-with_control = pytest.mark.parametrize("ordered", [True, False], ids=["ordered", "control"])
-
-
-def hand(array, producer, consumer, ordered, *, on=None, to=None, **options):
-    on, to = on or producer.stream, to or consumer.stream
-    with producer.on(on):
-        return consumer.receive(array if ordered else unordered(array, to), to, **options)
-
-
-def prepared(producer, consumer, **options):
-    """An array of ones and an output of zeros, after one rehearsal of the hand-off."""
-    array, out = producer.full(1, producer.stream), consumer.full(0, consumer.stream)
-    consumer.copy(out, hand(array, producer, consumer, True, **options), consumer.stream)
-    consumer.fill(out, 0, consumer.stream)
-    consumer.values(out)
-    return array, out
 
 
 @pairs
@@ -54,125 +34,6 @@ def test_control_a_hand_off_that_blocks_the_host_is_noticed():
     with Gate(producer.stream.ptr, 0.3) as shut, producer.on(producer.stream):
         cuda.as_cuda_array(array)
         assert not shut.is_shut
-
-
-@pairs
-@with_control
-def test_released_memory_is_not_reused_under_a_pending_read(source, target, ordered):
-    producer, consumer = rig(source), rig(target)
-    gc.collect()
-    array, out = prepared(producer, consumer)
-    address = producer.ptr(array)
-    # Numba has no pool, so a second reference plays the block that a pool would hand out again.
-    spare = array if source == "numba" else None
-    with gate(consumer.stream) as shut:
-        received = hand(array, producer, consumer, ordered)
-        consumer.copy(out, received, consumer.stream)
-        del received, array
-        newcomers = [spare] if source == "numba" else [producer.full(9, producer.stream) for _ in range(8)]
-        assert address in map(producer.ptr, newcomers)
-        producer.fill(newcomers[0], 9, producer.stream)
-        assert shut.is_shut
-        assert drains(producer.stream) != ordered
-    assert set(consumer.values(out)) == {1 if ordered else 9}
-
-
-class Capture:
-    def __init__(self, stream):
-        self.stream = interop.to_cupy_stream(stream)
-
-    def __enter__(self):
-        gc.collect()
-        self.stream.begin_capture(rig("cupy").cupy.cuda.runtime.streamCaptureModeGlobal)
-        return self
-
-    def __exit__(self, *error):
-        self.graph = self.stream.end_capture()
-
-    def replay(self):
-        self.graph.launch(self.stream)
-        self.stream.synchronize()
-
-
-@pairs
-@with_control
-def test_a_capture_spans_two_streams(source, target, ordered):
-    producer, consumer = rig(source), rig(target)
-    array, out = prepared(producer, consumer)
-    with Capture(producer.stream) as capture:
-        producer.fill(array, 7, producer.stream)
-        received = hand(array, producer, consumer, ordered)
-        consumer.copy(out, received, consumer.stream)
-        del received  # joins the consumer's stream back
-    assert set(consumer.values(out)) == {0 if ordered else 1}
-    capture.replay()
-    assert set(consumer.values(out)) == {7 if ordered else 1}
-
-
-@pairs
-def test_a_capture_on_one_stream(source, target):
-    producer, consumer = rig(source), rig(target)
-    array, out = prepared(producer, consumer)
-    with Capture(producer.stream) as capture:
-        producer.fill(array, 7, producer.stream)
-        consumer.copy(out, hand(array, producer, consumer, True, to=producer.stream), producer.stream)
-    assert set(consumer.values(out)) == {0}
-    capture.replay()
-    assert set(consumer.values(out)) == {7}
-
-
-@pairs
-def test_a_wait_that_would_void_the_capture_is_refused(source, target):
-    producer, consumer = rig(source), rig(target)
-    array, out = prepared(producer, consumer)
-    with Capture(consumer.stream) as capture:
-        with pytest.raises(interop.UnsupportedError, match="captur"):
-            hand(array, producer, consumer, True)
-        consumer.fill(out, 5, consumer.stream)
-    capture.replay()
-    assert set(consumer.values(out)) == {5}
-
-
-def test_control_an_unguarded_wait_voids_the_capture():
-    first, then, event = driver.create_stream(), driver.create_stream(), driver.Event()
-    driver.begin_capture(then.handle)
-    event.record(first.handle)
-    with pytest.raises(interop.DriverError):
-        event.hold(then.handle)
-    with pytest.raises(interop.DriverError, match="CAPTURE"):
-        driver.end_capture(then.handle)
-
-
-def test_hand_offs_inside_a_pytorch_graph():
-    torch, cupy = rig("torch").torch, rig("cupy").cupy
-    x = torch.zeros(N, device="cuda")
-    cupy.add(interop.to_cupy(x), 1)
-    interop.to_torch(interop.to_cupy(x)[::-1], copy=None)
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        for refused in (interop.to_cupy, interop.to_jax, lambda x: interop.to_numpy(x, copy=None)):
-            with pytest.raises(interop.UnsupportedError, match="captur"):
-                refused(x)
-        with interop.use_stream(torch.cuda.current_stream()):
-            shared = interop.to_cupy(x)
-            shared += 1
-            backwards = interop.to_torch(shared[::-1], copy=None)
-    x.copy_(torch.arange(N))
-    graph.replay()
-    assert backwards.tolist() == list(range(N, 0, -1))
-
-
-@pytest.mark.parametrize("captured", ["producer", "consumer"])
-def test_an_array_that_dies_inside_a_capture_is_parked(captured):
-    producer, consumer = rig("torch"), rig("cupy")
-    array, _ = prepared(producer, consumer)
-    received, owner = hand(array, producer, consumer, True), weakref.ref(array)
-    del array
-    with Capture((producer if captured == "producer" else consumer).stream):
-        del received
-        assert owner() is not None
-    interop.view(b"any later call")
-    assert owner() is None
 
 
 @pytest.mark.parametrize("source", FRAMEWORKS)

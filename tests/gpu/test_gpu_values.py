@@ -9,10 +9,9 @@ from interop import UnsupportedError, driver
 
 from support import awkward
 from support.awkward import assert_same
-from support.rigs import download, on_device, rig
+from support.rigs import TARGETS, download, on_device, read_back, rig
 
 pytestmark = pytest.mark.gpu
-TARGETS = ("numpy", "torch", "cupy", "numba", "jax")
 
 
 def native_array(source, values):
@@ -35,16 +34,6 @@ def native_array(source, values):
             None if min(values.strides, default=0) < 0 else rig("torch").torch.as_tensor(raw, device="cuda")
         )
     return pytest.importorskip("jax").numpy.array(values)
-
-
-def read_back(target, result):
-    if target == "numpy":
-        return result, result.ctypes.data
-    if target == "jax":  # through a kernel, which is where a wrong layout or alignment would show
-        import jax
-
-        return np.asarray(jax.numpy.stack([result, result])[1]), result.unsafe_buffer_pointer()
-    return rig(target).values(result), rig(target).ptr(result)
 
 
 @pytest.mark.parametrize("source", ["interface", *TARGETS])

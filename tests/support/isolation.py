@@ -4,6 +4,7 @@ import functools
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 TESTS = Path(__file__).parents[1]
@@ -36,3 +37,11 @@ def isolated(test=None, *, env=dict):
         run_python("-c", f"import {module} as m; m.{test.__name__}.__wrapped__(**{arguments!r})", env=env())
 
     return run
+
+
+def soon(condition, seconds=10):
+    """Whether something that another thread brings about comes true."""
+    deadline = time.monotonic() + seconds
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.002)
+    return condition()

@@ -5,6 +5,7 @@ import functools
 import time
 
 import numpy as np
+import pytest
 
 import interop
 from interop import driver
@@ -45,7 +46,7 @@ class Torch:
         import torch
 
         self.torch = torch
-        self.stream = torch.cuda.Stream()
+        self.stream, self.second_stream = torch.cuda.Stream(), torch.cuda.Stream()
 
     def on(self, stream):
         return self.torch.cuda.stream(interop.to_torch_stream(stream))
@@ -83,7 +84,7 @@ class CuPy:
         import cupy
 
         self.cupy = cupy
-        self.stream = cupy.cuda.Stream(non_blocking=True)
+        self.stream, self.second_stream = (cupy.cuda.Stream(non_blocking=True) for _ in range(2))
 
     def on(self, stream):
         return interop.to_cupy_stream(stream)
@@ -178,6 +179,7 @@ def rig(name):
 
 
 FRAMEWORKS = ("torch", "cupy", "numba")
+TARGETS = ("numpy", *FRAMEWORKS, "jax")
 PAIRS = [(source, target) for source in FRAMEWORKS for target in FRAMEWORKS if source != target]
 
 
@@ -194,3 +196,32 @@ def on_device(values):
     ptr = memory.ptr + values.ctypes.data - base.ctypes.data if values.size else 0
     interface = {**values.__array_interface__, "data": (ptr, not values.flags.writeable)}
     return SimpleNamespace(__cuda_array_interface__=interface, memory=memory)
+
+
+pairs = pytest.mark.parametrize(("source", "target"), PAIRS)
+with_control = pytest.mark.parametrize("ordered", [True, False], ids=["ordered", "control"])
+
+
+def hand(array, producer, consumer, ordered, *, on=None, to=None, **options):
+    on, to = on or producer.stream, to or consumer.stream
+    with producer.on(on):
+        return consumer.receive(array if ordered else unordered(array, to), to, **options)
+
+
+def prepared(producer, consumer, **options):
+    """An array of ones and an output of zeros, after one rehearsal of the hand-off."""
+    array, out = producer.full(1, producer.stream), consumer.full(0, consumer.stream)
+    consumer.copy(out, hand(array, producer, consumer, True, **options), consumer.stream)
+    consumer.fill(out, 0, consumer.stream)
+    consumer.values(out)
+    return array, out
+
+
+def read_back(target, result):
+    if target == "numpy":
+        return result, result.ctypes.data
+    if target == "jax":  # through a kernel, which is where a wrong layout or alignment would show
+        import jax
+
+        return np.asarray(jax.numpy.stack([result, result])[1]), result.unsafe_buffer_pointer()
+    return rig(target).values(result), rig(target).ptr(result)

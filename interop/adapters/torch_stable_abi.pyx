@@ -1,0 +1,50 @@
+"""Questions that every view of a tensor asks, put to PyTorch's stable C ABI: in Python they cost a third."""
+
+from cpython.object cimport PyObject
+from libc.stdint cimport int32_t
+
+import ctypes
+
+import torch
+
+cdef extern from "<stdbool.h>":
+    ctypedef bint bool
+
+ctypedef int32_t (*Getter)(void* tensor, int64_t* answer) noexcept
+ctypedef bool (*Switch)() noexcept
+
+
+cdef object library = ctypes.CDLL(torch._C.__file__)
+
+
+cdef void* function(str name) except? NULL:
+    return <void*><uintptr_t>(ctypes.cast(getattr(library, name, None), ctypes.c_void_p).value or 0)
+
+
+cdef inline void* handle_of(object tensor) noexcept:
+    """A handle points to the C++ tensor, which is the first member of the Python one."""
+    return <char*><PyObject*>tensor + sizeof(PyObject)
+
+
+cdef Getter storage_size = <Getter>function("aoti_torch_get_storage_size")
+cdef Getter storage_offset = <Getter>function("aoti_torch_get_storage_offset")
+cdef Switch grad_mode = <Switch>function("aoti_torch_grad_mode_is_enabled")
+cdef object sample = torch.empty(0, device="cpu")
+cdef bint has_handles = (<uintptr_t*>handle_of(sample))[0] == sample._cdata
+cdef bint has_getters = has_handles and storage_size != NULL and storage_offset != NULL
+
+
+cdef bint is_grad_enabled() except -1:
+    return torch.is_grad_enabled() if grad_mode == NULL else grad_mode()
+
+
+cdef bint surely_has_memory(object tensor, uintptr_t ptr, int64_t itemsize, int64_t nbytes) noexcept:
+    """Whether `nbytes` from `ptr`, the first element of a tensor with a storage, lie inside that storage.
+
+    False can also mean that this release cannot be asked.
+    """
+    cdef int64_t size = 0, offset = 0
+    cdef void* handle = handle_of(tensor)
+    if not has_getters or storage_size(handle, &size) or storage_offset(handle, &offset):
+        return False
+    return ptr > <uintptr_t>(offset * itemsize) and offset * itemsize + nbytes <= size

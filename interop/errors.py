@@ -24,7 +24,7 @@ class NoProtocolError(InteropError, TypeError):
 class DriverError(InteropError, RuntimeError):
     """The CUDA driver is out of reach, or a call to it failed.
 
-    `code` and `name` are the driver's own, such as 2 and "CUDA_ERROR_OUT_OF_MEMORY".
+    `message` says which. `code` and `name` are the driver's own, such as 2 and "CUDA_ERROR_OUT_OF_MEMORY".
     Both are None if no call was made.
     """
 

@@ -103,7 +103,7 @@ class TensorAdapter(Adapter):
         # Pinned memory must go back to its allocator under its own name, to await the copies that use it.
         if not tensor.is_cpu or (is_cuda_build and has_used_cuda() and tensor.is_pinned()):
             return None
-        return lock_storage(tensor.untyped_storage())
+        return lock_storage(tensor)
 
     def defer_reuse(self, tensor, Description memory):
         if not uses_own_allocator():

@@ -21,37 +21,43 @@ IS_AVAILABLE = (
 
 
 class StorageLock:
-    def __init__(self, storage: Any) -> None:
-        self.storage, self.users = storage, _users(storage)
+    def __init__(self, storage: Any, base: Any) -> None:
+        self.storage, self.bases = storage, WeakValueDictionary({id(base): base})
+        self.strangers = self.count_strangers()
         self.memory = torch._C._construct_storage_from_data_pointer(
             storage.data_ptr(), storage.device, storage.nbytes()
         )
         storage._swap_data_ptr_(self.memory)
         storage._swap_data_ptr_(self.memory[0 : storage.nbytes()])  # a slice holds what it is cut from
 
+    def count_strangers(self) -> int:
+        """How many tensors use the storage, apart from those that were handed off and the views of those."""
+        users = torch._C._storage_Use_Count(self.storage._cdata)
+        return int(users - sum(base._use_count() for base in self.bases.values()))
+
     def __del__(self, is_finalizing: Any = sys.is_finalizing) -> None:
         if is_finalizing():
             return
         with _trading:
-            # `share_memory_` moves the storage regardless. And a new user may be a `Tensor.numpy()`,
+            # `share_memory_` moves the storage regardless. And a new stranger may be a `Tensor.numpy()`,
             # which counts on the storage staying as it found it.
-            if self.storage.data_ptr() == self.memory.data_ptr() and _users(self.storage) <= self.users:
+            is_in_place = self.storage.data_ptr() == self.memory.data_ptr()
+            if is_in_place and self.count_strangers() <= self.strangers:
                 self.storage._swap_data_ptr_(self.memory)
                 self.memory._swap_data_ptr_(torch.UntypedStorage())  # the slice, which holds `memory` itself
-
-
-def _users(storage: Any) -> int:
-    return int(torch._C._storage_Use_Count(storage._cdata))
 
 
 _locks: WeakValueDictionary[int, StorageLock] = WeakValueDictionary()
 _trading = threading.RLock()
 
 
-def lock_storage(storage: Any) -> StorageLock | None:
-    """The storage's lock, or None if it needs none or can have none."""
+def lock_storage(tensor: Any) -> StorageLock | None:
+    """The lock of the tensor's storage, or None if it needs none or can have none."""
+    storage, base = tensor.untyped_storage(), tensor if tensor._base is None else tensor._base
     with _trading:
         lock = _locks.get(storage._cdata)
-        if lock is None and IS_AVAILABLE and storage.resizable() and storage.nbytes():
-            lock = _locks[storage._cdata] = StorageLock(storage)
+        if lock is not None:
+            lock.bases[id(base)] = base
+        elif IS_AVAILABLE and storage.resizable() and storage.nbytes():
+            lock = _locks[storage._cdata] = StorageLock(storage, base)
         return lock

@@ -303,7 +303,7 @@ def device_count():
 
 
 def device_name(int device):
-    """The product name of a device."""
+    """The product name of the GPU with the index `device`."""
     cdef char name[256]
     cdef int handle = 0
     check(cuda().cuDeviceGet(&handle, device), "cuDeviceGet")

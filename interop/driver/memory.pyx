@@ -83,7 +83,7 @@ cdef class PointerInfo:
 
 
 def pointer_info(Handle ptr):
-    """Describe any address. The kind is 'cpu' for one that CUDA does not know."""
+    """Describe any address `ptr`. The kind is "cpu" for one that CUDA does not know."""
     cdef Placement place = locate(ptr)
     cdef PointerInfo info = PointerInfo.__new__(PointerInfo)
     info.kind = KINDS[place.device_type]
@@ -101,9 +101,9 @@ def pointer_info(Handle ptr):
 
 @cython.final
 cdef class Memory:
-    """An allocation of kind 'cuda', 'cuda_host' or 'cuda_managed', freed with this object.
+    """An allocation of `nbytes` on `device`, which is freed with this object.
 
-    Freeing it can wait for all work on the device.
+    `kind` is "cuda", "cuda_host" or "cuda_managed". Freeing it can wait for all work on the device.
     """
 
     cdef readonly Handle ptr
@@ -144,7 +144,10 @@ cdef class Memory:
 
 
 def copy(Handle destination, Handle source, size_t nbytes, Handle stream, device=None):
-    """Queue a copy in any direction. With pageable host memory, the call can wait for the stream."""
+    """Queue a copy of `nbytes` from the address `source` to `destination`, in any direction, on `stream`.
+
+    With pageable host memory, the call can wait for the stream. `device` is where a default handle resolves.
+    """
     cdef int code
     with on_stream(stream, device_argument(device)):
         with nogil:
@@ -156,7 +159,7 @@ def copy_between(
     Handle destination, int device, Handle source, int source_device, size_t nbytes, Handle stream
 ):
     """Queue a copy from one GPU to another on a stream of the source's. It needs no peer access."""
-    cdef Handle context, source_context
+    cdef Handle context = 0, source_context
     with on_device(device):
         context = current_context()
     with on_stream(stream, source_device):
@@ -167,7 +170,7 @@ def copy_between(
 
 
 def allocate_on(Handle stream, size_t nbytes, int device):
-    """Device memory for the stream's later work. The caller returns it with `free_on`."""
+    """The address of `nbytes` on `device` for the later work of `stream`. Return it with `free_on`."""
     cdef Handle ptr = 0
     with on_stream(stream, device):
         with nogil:
@@ -177,7 +180,7 @@ def allocate_on(Handle stream, size_t nbytes, int device):
 
 
 def free_on(Handle stream, Handle ptr, int device):
-    """Free memory from `allocate_on` once the stream's queued work has finished."""
+    """Free `ptr`, which `allocate_on` gave for `device`, once the work queued on `stream` has finished."""
     with on_stream(stream, device):
         with nogil:
             code = api.cuMemFreeAsync(ptr, stream)

@@ -46,7 +46,7 @@ cdef class OwnedStream:
 
 
 def create_stream(device=None, *, bint blocking=False):
-    """A new stream. Only a blocking one is ordered with the legacy default stream."""
+    """A new stream on `device`. Only a `blocking` one is ordered with the legacy default stream."""
     cdef OwnedStream stream = OwnedStream.__new__(OwnedStream)
     with on_device(device_argument(device)):
         stream.device = current_device()
@@ -57,7 +57,7 @@ def create_stream(device=None, *, bint blocking=False):
 
 
 def side_stream(int device, *, str purpose=""):
-    """The package's own stream on a device, for work that must not queue behind the user's.
+    """The package's own stream on `device`, for work that must not queue behind the user's.
 
     Each `purpose` has another.
     """
@@ -67,7 +67,12 @@ def side_stream(int device, *, str purpose=""):
 
 @cython.final
 cdef class Event:
-    """A marker in a stream's work, without timing."""
+    """A marker in a stream's work, without timing.
+
+    Args:
+        device: The device on whose streams it can be recorded.
+        interprocess: Whether another process may open it.
+    """
 
     def __init__(self, device=None, *, bint interprocess=False):
         cdef unsigned flags = EVENT_DISABLE_TIMING | (EVENT_INTERPROCESS if interprocess else 0)
@@ -78,14 +83,14 @@ cdef class Event:
             check(code, "cuEventCreate")
 
     def record(self, Handle stream):
-        """Mark the work queued on the stream so far."""
+        """Mark the work queued on `stream` so far."""
         with on_stream(stream, self.device):
             with nogil:
                 code = api.cuEventRecord(self.handle, stream)
             check(code, "cuEventRecord")
 
     def hold(self, Handle stream, device=None):
-        """Make the stream's later work wait for the marked work."""
+        """Make the later work of `stream` wait for the marked work. A default one is of `device`."""
         with on_stream(stream, self.device if device is None else device_argument(device)):
             with nogil:
                 code = api.cuStreamWaitEvent(stream, self.handle, 0)
@@ -215,6 +220,7 @@ cdef bint order_if_legal(Handle first, Handle then, int device, int64_t capture)
 def order(Handle first, Handle then, device=None):
     """Make `then` wait, on the device, for the work queued on `first` so far.
 
+    `device` is where a default handle resolves.
     Raises UnsupportedError where that wait would void a graph capture.
     """
     order_streams(first, then, device_argument(device))
@@ -234,7 +240,7 @@ cdef int refuse_captured(Handle stream) except -1:
 
 
 def synchronize(Handle stream, device=None):
-    """Block the host until the stream's work has finished."""
+    """Block the host until the work on `stream` has finished. `device` is where a default handle resolves."""
     cdef int code
     with on_stream(stream, device_argument(device)):
         refuse_captured(stream)
@@ -244,7 +250,7 @@ def synchronize(Handle stream, device=None):
 
 
 def is_idle(Handle stream, device=None):
-    """Whether the stream's work has finished."""
+    """Whether the work queued on `stream` has finished. `device` is where a default handle resolves."""
     with on_stream(stream, device_argument(device)):
         refuse_captured(stream)
         with nogil:
@@ -253,7 +259,7 @@ def is_idle(Handle stream, device=None):
 
 
 def stream_device(Handle stream):
-    """The device of a stream, or None for a default handle, which every device has."""
+    """The device of `stream`, or None for a default handle, which every device has."""
     if is_default(stream):
         return None
     with on_stream(stream, ANY_DEVICE):
@@ -261,7 +267,10 @@ def stream_device(Handle stream):
 
 
 def wait_value(Handle stream, Handle ptr, uint32_t value, device=None):
-    """Stall the stream until the 32-bit word at `ptr` is at least `value`."""
+    """Stall `stream` until the 32-bit word at `ptr` is at least `value`.
+
+    `device` is where a default handle resolves.
+    """
     with on_stream(stream, device_argument(device)):
         with nogil:
             code = api.cuStreamWaitValue32(stream, ptr, value, WAIT_VALUE_AT_LEAST)
@@ -269,13 +278,16 @@ def wait_value(Handle stream, Handle ptr, uint32_t value, device=None):
 
 
 def is_capturing(Handle stream, device=None):
-    """Whether the stream is being captured into a graph, or is blocked by a capture."""
+    """Whether `stream` is being captured into a graph, or is blocked by a capture.
+
+    `device` is where a default handle resolves.
+    """
     with on_stream(stream, device_argument(device)):
         return capture_tag(stream) != NOT_CAPTURING
 
 
 def begin_capture(Handle stream):
-    """Start a graph capture in the strictest mode."""
+    """Start a graph capture of `stream`, in the strictest mode."""
     with on_stream(stream, ANY_DEVICE):
         with nogil:
             code = api.cuStreamBeginCapture(stream, CAPTURE_MODE_GLOBAL)
@@ -283,7 +295,7 @@ def begin_capture(Handle stream):
 
 
 def end_capture(Handle stream):
-    """End a capture and discard its graph. Raises DriverError if something voided the capture."""
+    """End the capture of `stream` and discard its graph. Raises DriverError if something voided it."""
     cdef Handle graph = 0
     with on_stream(stream, ANY_DEVICE):
         with nogil:

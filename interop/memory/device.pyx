@@ -14,7 +14,15 @@ cdef tuple KINDS = (
 
 @cython.final
 cdef class Device:
-    """A kind of memory and an index. The index is None where none is known, or any will do."""
+    """A kind of memory and an index.
+
+    Args:
+        kind: "cpu", "cuda", "cuda_host" (pinned), "cuda_managed", or another of DLPack's, such as "rocm".
+        index: Which device of that kind. None where none is known, or any will do.
+
+    >>> Device("cuda", 1) == "cuda:1"
+    True
+    """
 
     def __cinit__(self, str kind="cpu", index=None):
         if kind is None or kind not in KINDS:
@@ -75,7 +83,7 @@ cdef Device from_framework_device(object spec):
             raise ValueError(f"{shown(spec)} is a simulated host device, which no protocol can name")
         kind = str(spec).partition(":")[0] if spec.platform == "gpu" else spec.platform
         return Device(kind, spec.local_hardware_id)
-    if "cuda" in type(spec).__module__ and "Device" in type(spec).__name__:
+    if "cuda" in spec.__class__.__module__ and "Device" in spec.__class__.__name__:  # Numba's is a proxy
         for name in ("device_id", "id"):
             if isinstance(getattr(spec, name, None), int):
                 return Device("cuda", getattr(spec, name))
@@ -91,6 +99,8 @@ cpdef Device as_device(object spec):
     """A Device from 'cpu', 'cuda:1', a CUDA index, a DLPack pair, or a framework's own device object."""
     if isinstance(spec, Device):
         return spec
+    if not isinstance(spec, (str, int, tuple)) and (device := from_framework_device(spec)) is not None:
+        return device
     if PyIndex_Check(spec) and not isinstance(spec, bool):
         return Device("cuda", PyNumber_Index(spec))
     if isinstance(spec, tuple) and len(spec) == 2 and PyIndex_Check(getattr(spec[0], "value", spec[0])):
@@ -98,8 +108,6 @@ cpdef Device as_device(object spec):
         if not 0 <= number < len(KINDS) or KINDS[number] is None:
             raise ValueError(f"{shown(spec)} names no DLPack device type")
         return Device(KINDS[number], spec[1])
-    if not isinstance(spec, str) and (device := from_framework_device(spec)) is not None:
-        return device
     kind, colon, index = str(spec).partition(":")
     if colon and not index.isdecimal():
         raise ValueError(f"a device is written like 'cpu', 'cuda' or 'cuda:1', not {shown(spec)}")

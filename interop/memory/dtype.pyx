@@ -248,7 +248,14 @@ cdef bint is_default_descr(descr, typestr) except -1:
 
 
 cpdef DType as_dtype(object spec):
-    """A DType from a name such as 'bfloat16', a PyTorch dtype, or anything that `numpy.dtype` accepts."""
+    """The DType of any library's dtype.
+
+    Args:
+        spec: A name such as "bfloat16", a PyTorch dtype, or anything that `numpy.dtype` accepts.
+
+    >>> as_dtype("bfloat16").itemsize
+    2
+    """
     cdef tuple known = <tuple>by_numpy_class.get(type(spec))
     if known is not None and known[0] is spec:
         return <DType>known[1]

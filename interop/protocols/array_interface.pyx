@@ -104,7 +104,7 @@ cdef dict shared_entries(Description memory, str protocol):
 
 
 def read(obj):
-    """Describe an object by its `__array_interface__`."""
+    """Describe `obj` by its `__array_interface__`."""
     interface = optional(obj, "__array_interface__")
     if interface is None:
         raise NoProtocolError(f"{type(obj).__name__} has no __array_interface__")
@@ -115,7 +115,10 @@ def read(obj):
 
 
 def write(Description memory not None):
-    """The dict for memory that the host can address. It waits for the data, and keeps nothing alive."""
+    """The dict for `memory`, which the host must be able to address.
+
+    The host waits for the data. The dict keeps nothing alive.
+    """
     if not host_can_address(memory.layout.device):
         raise UnsupportedError(f"array-interface describes host memory, and this is on {memory.device}")
     entries = shared_entries(memory, "array-interface")

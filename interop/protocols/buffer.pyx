@@ -122,7 +122,7 @@ cdef int export(Description memory, Py_buffer* buffer, int flags) except -1:
 
 
 def read(obj):
-    """Describe an object by its buffer."""
+    """Describe `obj` by its buffer."""
     if not PyObject_CheckBuffer(obj):
         raise NoProtocolError(f"{type(obj).__name__} has no buffer")
     cdef Description memory = Description.__new__(Description)

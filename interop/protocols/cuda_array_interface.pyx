@@ -70,7 +70,7 @@ cdef int fill(Description memory, object interface, DType dtype, object consumer
 
 
 def read(obj):
-    """Describe an object by its `__cuda_array_interface__`. Its stream is recorded, and nothing waits."""
+    """Describe `obj` by its `__cuda_array_interface__`. Its stream is recorded, and nothing waits."""
     interface = optional(obj, "__cuda_array_interface__")
     if interface is None:
         raise NoProtocolError(f"{type(obj).__name__} has no __cuda_array_interface__")
@@ -81,7 +81,7 @@ def read(obj):
 
 
 def write(Description memory not None):
-    """The dict for memory that CUDA can address. It keeps nothing alive."""
+    """The dict for `memory`, which CUDA must be able to address. It keeps nothing alive."""
     if not cuda_can_address(memory.layout.device):
         raise UnsupportedError(f"cuda-array-interface describes CUDA memory, and this is on {memory.device}")
     entries = shared_entries(memory, "cuda-array-interface")

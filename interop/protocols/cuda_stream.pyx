@@ -159,7 +159,15 @@ cdef Stream from_other_form(object obj):
 
 
 cpdef Stream as_stream(object obj):
-    """A Stream from an object with `__cuda_stream__`, an integer handle, or an older framework stream."""
+    """The Stream for any library's CUDA stream. It does not call the driver.
+
+    Args:
+        obj: An object with `__cuda_stream__`, a framework's stream from before that protocol, or an integer
+            handle. An object is kept alive; an integer keeps nothing alive.
+
+    >>> as_stream(1).__cuda_stream__()
+    (0, 1)
+    """
     if type(obj) is Stream:
         return <Stream>obj
     if type(obj) is not int:

@@ -200,7 +200,10 @@ cdef int fill(Description memory, object method, DLDevice announced, Stream stre
 
 
 def read(obj, *, stream=None):
-    """Describe a capsule, or an object by `__dlpack__`, with CUDA data on `stream` or the legacy one."""
+    """Describe `obj`, a capsule or an object with `__dlpack__`.
+
+    The producer of CUDA data is asked to make it ready on `stream`, or for None on the legacy stream.
+    """
     cdef Description memory = Description.__new__(Description)
     memory.owner = obj
     if PyCapsule_CheckExact(obj):

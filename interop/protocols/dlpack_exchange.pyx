@@ -55,13 +55,13 @@ cdef class Table:
         return 0
 
     cpdef size_t current_stream(self, int device) except? 0:
-        """The handle of the library's current stream on a CUDA device."""
+        """The handle of the library's current stream on the GPU with the index `device`."""
         cdef void* stream = NULL
         check(self.api.current_work_stream(kDLCUDA, device, &stream))
         return <size_t>stream
 
     cpdef object build(self, Description memory):
-        """An array of the table's library on the memory. The layout is not checked against its limits."""
+        """An array of the table's library on `memory`. The layout is not checked against its limits."""
         if memory is None:
             raise TypeError("a Description is needed")
         cdef PyObject* built = NULL
@@ -72,7 +72,7 @@ cdef class Table:
 
 
 cpdef Table table_of(object cls):
-    """The table of a type, or None if it has none that is whole and of a known major version."""
+    """The table of the type `cls`, or None if it has none that is whole and of a known major version."""
     capsule = getattr(cls, "__dlpack_c_exchange_api__", None)
     if not PyCapsule_IsValid(capsule, "dlpack_exchange_api"):
         return None
@@ -91,7 +91,7 @@ cpdef Table table_of(object cls):
 
 
 def read(obj):
-    """Describe an object by its type's table. The current stream is recorded, and nothing waits."""
+    """Describe `obj` by its type's table. The current stream is recorded, and nothing waits."""
     cdef Table table = table_of(type(obj))
     if table is None:
         raise NoProtocolError(f"{type(obj).__name__} has no usable __dlpack_c_exchange_api__")

@@ -65,7 +65,7 @@ cdef Description behind(void* context, void* deleter):
 
 
 cpdef str obstacle(Description memory):
-    """The property of the memory that DLPack cannot express, or None."""
+    """The property of `memory` that DLPack cannot express, or None."""
     if memory is None:
         raise TypeError("a Description is needed")
     if memory.dtype.swap_unit:
@@ -164,9 +164,13 @@ cdef object legacy_capsule(Description memory):
 
 
 def write(Description memory not None, *, bint versioned=True, bint copied=False, bint ignore_readonly=False):
-    """A capsule that keeps the memory alive. No stream is ordered.
+    """A DLPack capsule. No stream is ordered.
 
-    A legacy capsule has no flags, so it is refused for read-only memory unless `ignore_readonly` is set.
+    Args:
+        memory: What to export. The capsule keeps it alive.
+        versioned: False gives a legacy capsule. That has no flags, so it is refused for read-only memory.
+        copied: Set the flag that says that the consumer has the memory to itself.
+        ignore_readonly: Give a legacy capsule even of read-only memory.
     """
     if versioned:
         return versioned_capsule(memory, copied)

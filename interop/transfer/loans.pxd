@@ -8,7 +8,7 @@ from interop.transfer.parking cimport Release
 cdef class StreamRelease(Release):
     cdef Stream stream
     cdef int64_t capture
-    cdef bint allocator_waits, is_copy
+    cdef bint allocator_waits, producer_waits, is_copy
 
 
 cdef class Loan:

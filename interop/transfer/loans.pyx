@@ -54,7 +54,7 @@ cdef class StreamRelease(Release):
     cdef bint prepare(self, Description memory) except -1:
         cdef size_t stream = self.stream.handle
         cdef int device = stream_device_of(memory)
-        if memory.readiness != NO_STREAM and not is_ready_on(memory, self.stream):
+        if not (self.producer_waits or memory.readiness == NO_STREAM or is_ready_on(memory, self.stream)):
             if not order_if_legal(stream, memory.stream_value, device, self.capture):
                 return False
         if self.allocator_waits or (is_borrowed(memory) and not self.is_copy):
@@ -87,6 +87,7 @@ cdef class Loan:
         cdef bint is_settled = False
         try:
             if hold_back_producer(release.memory, release.stream, must_order):
+                release.producer_waits = True
                 is_settled = release.allocator_waits or release.memory.readiness != PRODUCER_STREAM
         finally:
             if not is_settled:

@@ -125,9 +125,10 @@ def test_the_training_loop_has_right_values_and_flat_memory():
         torch.cuda._sleep(step % 3 * 2_000_000)  # the device is sometimes behind the host, and sometimes not
         if step == 199:
             early, early_pools = memory(), pools()
-        if step == 999:
-            assert memory() == early
-            assert (pools() - early_pools <= 16 * weights.nbytes).all()
+        if step == 998:  # the last with a batch on its way
+            late, growth = memory(), pools() - early_pools
+            assert late == early, (early, late)
+            assert growth.max() <= 16 * weights.nbytes, growth
     weights = momentum = np.zeros(example.FEATURES, "f4")
     for batch, seen in zip(example.batches(1000), history.cpu().numpy(), strict=True):
         momentum = example.DECAY * momentum + (weights * batch[0] - batch[1]) * batch[0]

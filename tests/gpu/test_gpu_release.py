@@ -195,7 +195,7 @@ def test_nothing_is_held_once_the_device_has_finished(target, plain, way):
         else:
             kept = launch(source, consumer.stream)
         del source, array
-        assert alive() is not None
+        assert alive() is not None or not plain  # an adapter can hold back the allocator instead
     assert soon(lambda: alive() is None)
     del kept
 

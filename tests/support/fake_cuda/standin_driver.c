@@ -21,7 +21,7 @@ static struct { char *start; size_t size; int device, type, managed; } blocks[25
 static int block_count;
 static uint64_t captures[1 << 16];
 static char text[1 << 16], failing[64];
-int standin_busy, standin_calls;
+int standin_busy, standin_calls, standin_device_allocations;
 
 static int note(const char *call, const char *format, ...) {
     standin_calls++;
@@ -68,7 +68,11 @@ static int allocate(Handle *ptr, size_t size, int device, int type, int managed)
     *ptr = (Handle)blocks[block_count++].start;
     return 0;
 }
-static int cuMemAlloc(Handle *ptr, size_t size) { NOTE(NULL); return allocate(ptr, size, current(), 2, 0); }
+static int cuMemAlloc(Handle *ptr, size_t size) {
+    NOTE(NULL);
+    standin_device_allocations++;
+    return allocate(ptr, size, current(), 2, 0);
+}
 static int cuMemAllocManaged(Handle *ptr, size_t size, unsigned flags) { return allocate(ptr, size, current(), 2, 1); }
 static int cuMemHostAlloc(Handle *ptr, size_t size, unsigned flags) { return allocate(ptr, size, current(), 1, 0); }
 static int cuMemFree(Handle ptr) { NEED_CONTEXT(0); NOTE("free\n"); return 0; }

@@ -1,5 +1,6 @@
 """JAX: immutable arrays, legacy capsules, compact layouts, and a 64-bit mode that is off by default."""
 
+import functools
 import math
 import weakref
 from typing import Any
@@ -84,6 +85,17 @@ def _gpu(index: int | None) -> Any:
     return next(gpu for gpu in jax.local_devices(backend="gpu") if gpu.local_hardware_id == index)
 
 
+@functools.cache
+def _computes_on_transposed() -> bool:
+    """Old releases import such an array, and then fail in every operation on it."""
+    columns = numpy.arange(6, dtype="float32").reshape(2, 3).T
+    try:
+        with jax.ensure_compile_time_eval():
+            return bool(numpy.array_equal(-jax.dlpack.from_dlpack(columns), -columns))
+    except AssertionError:
+        return False
+
+
 def _is_at(home: Any, device: Device | None, stream: Stream | None) -> bool:
     if home.platform == "cpu":
         return device is None or device.kind == "cpu"
@@ -132,6 +144,8 @@ class Jax(Destination):
                 if extent > 1 and stride != step:
                     return f"its strides {view.strides} are not contiguous in any order of the axes"
                 step *= extent
+            if not _computes_on_transposed():
+                return f"its strides {view.strides} are not row-major, as JAX {jax.__version__} needs them"
         alignment = DEVICE_ALIGNMENT if view.device.kind == "cuda" else HOST_ALIGNMENT
         if view.ptr % alignment:
             return f"its address is not aligned to {alignment} bytes"

@@ -1,7 +1,10 @@
 from typing import final
 
+from typing_extensions import disjoint_base
+
 from interop.driver.streams import Event
 
+@disjoint_base
 class IpcHandle:
     def __init__(self, data: bytes) -> None: ...
     def __bytes__(self) -> bytes: ...

@@ -1,7 +1,8 @@
-from typing import final
+from typing import Never, final
 
 @final
 class Marker:
+    def __init__(self, *args: Never, **kwargs: Never) -> None: ...
     def is_done(self) -> bool: ...
     def wait(self) -> None: ...
 

@@ -1,4 +1,4 @@
-from typing import final
+from typing import Self, final
 
 @final
 class PointerInfo:
@@ -17,7 +17,7 @@ class PointerInfo:
 
 @final
 class Memory:
-    def __init__(self, nbytes: int, kind: str = "cuda", device: int | None = None) -> None: ...
+    def __new__(cls, nbytes: int, kind: str = "cuda", device: int | None = None) -> Self: ...
     @property
     def ptr(self) -> int: ...
     @property

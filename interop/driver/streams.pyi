@@ -1,7 +1,8 @@
-from typing import final
+from typing import Never, final
 
 @final
 class OwnedStream:
+    def __init__(self, *args: Never, **kwargs: Never) -> None: ...
     @property
     def handle(self) -> int: ...
     @property

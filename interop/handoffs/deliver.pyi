@@ -1,10 +1,10 @@
-from typing import Any, final
+from typing import Any, Self, final
 
 from interop.handoffs.destination import Destination
 
 @final
 class Receiver:
-    def __init__(self, destination: Destination) -> None: ...
+    def __new__(cls, destination: Destination) -> Self: ...
     def __call__(
         self,
         obj: object,

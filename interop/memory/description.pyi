@@ -1,9 +1,15 @@
+from typing import Never
+
+from typing_extensions import disjoint_base
+
 from interop.memory.device import Device
 from interop.memory.dtype import DType
 
 PROTOCOLS: tuple[str | None, ...]
 
+@disjoint_base
 class Description:
+    def __init__(self, *args: Never, **kwargs: Never) -> None: ...
     @property
     def ptr(self) -> int: ...
     @property

@@ -1,8 +1,8 @@
-from typing import final
+from typing import Self, final
 
 @final
 class Device:
-    def __init__(self, kind: str = "cpu", index: int | None = None) -> None: ...
+    def __new__(cls, kind: str = "cpu", index: int | None = None) -> Self: ...
     @property
     def kind(self) -> str: ...
     @property

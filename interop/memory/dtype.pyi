@@ -1,4 +1,4 @@
-from typing import Any, final
+from typing import Any, Never, final
 
 import numpy
 
@@ -6,6 +6,7 @@ from interop.memory.typestr import Fields
 
 @final
 class DType:
+    def __init__(self, *args: Never, **kwargs: Never) -> None: ...
     @property
     def name(self) -> str: ...
     @property

@@ -1,9 +1,10 @@
-from typing import Any, final
+from typing import Any, Never, final
 
 from interop.memory.description import Description
 
 @final
 class Table:
+    def __init__(self, *args: Never, **kwargs: Never) -> None: ...
     def current_stream(self, device: int) -> int: ...
     def build(self, memory: Description) -> Any: ...
 

@@ -1,4 +1,4 @@
-from typing import final
+from typing import Never, final
 
 from interop.memory.description import Description
 from interop.protocols.cuda_stream import Stream
@@ -9,6 +9,7 @@ class Loan:
 
 @final
 class Borrowing:
+    def __init__(self, *args: Never, **kwargs: Never) -> None: ...
     def end(self, must_order: bool) -> None: ...
 
 def lend(memory: Description, stream: Stream, *, is_copy: bool = False) -> Loan: ...

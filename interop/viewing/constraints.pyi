@@ -1,12 +1,12 @@
 from collections.abc import Sequence
-from typing import Literal, final
+from typing import Literal, Self, final
 
 from interop.memory.description import Description
 
 @final
 class Constraints:
-    def __init__(
-        self,
+    def __new__(
+        cls,
         dtype: object = None,
         ndim: int | None = None,
         shape: Sequence[int | None] | None = None,
@@ -14,7 +14,7 @@ class Constraints:
         device: object = None,
         writable: bool | None = None,
         align: int | None = None,
-    ) -> None: ...
+    ) -> Self: ...
     @property
     def writable(self) -> bool: ...
     def check(self, memory: Description) -> None: ...

@@ -141,8 +141,11 @@ def test_jax_never_narrows():
     wide = np.array([2**40 + 1])
     with pytest.raises(UnsupportedError, match="jax_enable_x64"):
         interop.to_jax(wide, copy=None)
-    with jax.enable_x64():
+    jax.config.update("jax_enable_x64", True)
+    try:
         assert interop.to_jax(wide, copy=None).tolist() == [2**40 + 1]
+    finally:
+        jax.config.update("jax_enable_x64", False)
 
 
 def test_a_copy_to_jax_is_a_copy():

@@ -190,6 +190,14 @@ def test_every_dtype_is_read_and_written_back(dtype, flags, name, itemsize, nbyt
         assert managed.flags == flags | 2 * copy
 
 
+@pytest.mark.parametrize(
+    ("fields", "minor"), [({}, 3), ({"dtype": (18, 32, 1)}, 4), ({"device": (19, 0)}, 4)], ids=str
+)
+def test_an_export_has_a_version_that_defines_its_codes(fields, minor):
+    managed = opened(interop.view(Forged(**fields)).__dlpack__(max_version=(1, 4)))
+    assert tuple(managed.version) == (1, minor)
+
+
 def test_packed_elements_cannot_be_strided_or_shown_to_numpy():
     with pytest.raises(UnsupportedError, match="row-major"):
         interop.view(Forged(shape=(3,), strides=(2,), dtype=(17, 4, 1)))

@@ -1,6 +1,7 @@
 """Hand-offs on the host: the right values, or a refusal that names the cause."""
 
 import warnings
+from importlib.metadata import version
 
 import ml_dtypes
 import numpy as np
@@ -67,7 +68,9 @@ UNSHARED_BY_TORCH = {
     ),
     *("complex-half-aligned", "bool", "uint8", "int16", "float16", "complex64"),
 }
-SHARED_BY_JAX = {"row-major", "column-major", "permuted", "reversed-length-1", "empty", "read-only"}
+SHARED_BY_JAX = {"row-major", "reversed-length-1", "empty", "read-only"}
+if not version("jax").startswith("0.4."):  # those fail in every operation on a transposed import
+    SHARED_BY_JAX |= {"column-major", "permuted"}
 
 
 @targets

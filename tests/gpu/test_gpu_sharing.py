@@ -45,6 +45,7 @@ def peer():
     ours, theirs = context.Pipe()
     process = context.Process(target=serve, args=(theirs,), daemon=True)
     process.start()
+    theirs.close()  # so that its death is an EOFError at once
 
     class Peer:
         send = ours.send

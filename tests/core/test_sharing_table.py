@@ -41,7 +41,7 @@ def lazy(kind):
 
 
 def immutable(kind):
-    in_jax = jax.device_put(NUMBERS, jax.devices(kind)[0])
+    in_jax = jax.device_put(NUMBERS, jax.devices(kind)[0]) + 0  # else old releases alias unaligned memory
     tracked = torch.tensor(NUMBERS, device=kind, requires_grad=True)
     return [placed(kind, readonly=True), (interop.view(in_jax), NUMBERS), (interop.view(tracked), NUMBERS)]
 

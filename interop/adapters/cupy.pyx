@@ -130,11 +130,13 @@ class _Current:
 
     def __enter__(self):
         with self.device:
+            self.previous = get_current_stream()
             self.stream.__enter__()
 
     def __exit__(self, *error):
         with self.device:
             self.stream.__exit__(*error)
+            self.previous.use()  # CuPy goes back to the last `with`, and forgets any `use()` since
 
 
 class CuPy(Destination):
@@ -177,7 +179,7 @@ class CuPy(Destination):
                 "CuPy's memory pool cannot allocate for a graph capture; make the copy beforehand, or with "
                 "interop.to_torch in a capture of PyTorch's, or set cupy.cuda.malloc_async as the allocator"
             )
-        with cupy.cuda.Device(device.index), external_stream(stream):  # the pool is kept by stream
+        with cupy.cuda.Device(device.index), _Current(stream, device.index):  # the pool is kept by stream
             # Left to allocate, the constructor refuses dtypes that it takes with a pointer, such as float8.
             pointer = cupy.cuda.alloc(math.prod(shape) * dtype.itemsize)
             return ndarray(shape, dtype, pointer), pointer.ptr

@@ -184,6 +184,9 @@ class Jax(Destination):
     def finish(self, array: Any) -> Any:
         return self.wrap(array, array.dtype)
 
+    def is_out_of_memory(self, error: Exception) -> bool:
+        return "RESOURCE_EXHAUSTED" in str(error)
+
     def current_stream(self, device: int) -> object:
         # XLA shows no stream that it computes on. It waits for this one when it takes a capsule.
         return driver.side_stream(device, purpose="into JAX")

@@ -135,6 +135,9 @@ class Numba(Destination):
             array = cuda.device_array(shape, dtype, stream=bound_stream(stream))
         return array, address_of(array)
 
+    def is_out_of_memory(self, error):
+        return "CUDA_ERROR_OUT_OF_MEMORY" in str(error)
+
     def current_stream(self, device):
         return DEFAULT
 

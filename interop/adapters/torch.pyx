@@ -21,6 +21,7 @@ from interop import driver
 from interop.adapters.torch_gradient import Copied
 from interop.adapters.torch_storage_lock import lock_storage
 from interop.adapters.torch_streams import making_current
+from interop.adapters.torch_tracing import as_constant, is_traced, untraced_memory
 from interop.driver.api import sparing_captures
 from interop.errors import UnsupportedError
 from interop.handoffs.destination import Destination
@@ -51,6 +52,13 @@ cdef bint uses_own_allocator() except -1:
 
 cdef bint is_tracked(object tensor) except -1:
     return tensor.requires_grad and torch.is_grad_enabled()
+
+
+cdef bint is_pinned(object tensor) except -1:
+    if not (is_cuda_build and has_used_cuda() and tensor.is_cpu):
+        return False
+    is_wrapper = type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__
+    return not (is_wrapper or torch._C._functorch.is_functorch_wrapped_tensor(tensor)) and tensor.is_pinned()
 
 
 class TensorAdapter(Adapter):
@@ -86,9 +94,14 @@ class TensorAdapter(Adapter):
         return True
 
     def resolve(self, tensor):
-        if tensor.is_neg() or tensor.is_conj():
-            return tensor.detach().resolve_conj().resolve_neg()
-        return None
+        if not (tensor.is_neg() or tensor.is_conj()):
+            return None
+        if is_pinned(tensor) and not torch.cuda.is_current_stream_capturing():
+            torch.cuda.current_stream().synchronize()  # PyTorch reads it on the host, whatever is pending
+        return tensor.detach().resolve_conj().resolve_neg()
+
+    def without_history(self, tensor):
+        return tensor.detach() if tensor.requires_grad and not tensor.is_leaf else tensor
 
     def dtype(self, tensor):
         return tensor.dtype
@@ -101,9 +114,7 @@ class TensorAdapter(Adapter):
 
     def lock(self, tensor):
         # Pinned memory must go back to its allocator under its own name, to await the copies that use it.
-        if not tensor.is_cpu or (is_cuda_build and has_used_cuda() and tensor.is_pinned()):
-            return None
-        return lock_storage(tensor)
+        return lock_storage(tensor) if tensor.is_cpu and not is_pinned(tensor) else None
 
     def defer_reuse(self, tensor, Description memory):
         if not uses_own_allocator():
@@ -119,9 +130,15 @@ class TensorAdapter(Adapter):
         return True
 
 
+cdef object empty(shape, dtype, device):
+    if is_traced():
+        return destination.wrap(untraced_memory(shape, dtype, device), dtype)
+    return torch.empty(shape, dtype=dtype, device=str(device))
+
+
 cdef object allocate_in_capture(shape, dtype, device):
     with sparing_captures(device.index):
-        tensor = torch.empty(shape, dtype=dtype, device=str(device))
+        tensor = empty(shape, dtype, device)
     for segment in torch.cuda.memory_snapshot() if uses_own_allocator() else ():
         holds_tensor = 0 <= tensor.data_ptr() - segment["address"] < segment["total_size"]
         if holds_tensor and tuple(segment["segment_pool_id"]) == NO_GRAPH_POOL:
@@ -155,7 +172,7 @@ class Torch(Destination):
             return False
         if stream is not None and home.type == "cuda" and stream != current_stream(home.index):
             return False
-        return shows_its_values(tensor)
+        return shows_its_values(tensor) and not is_pinned(tensor)  # a download into it can be pending
 
     def derived_from(self, result, source):
         return Copied.apply(source, [result]) if is_tracked(source) else result
@@ -173,7 +190,7 @@ class Torch(Destination):
 
     def allocate(self, shape, dtype, device, Stream stream):
         if stream is None:
-            tensor = torch.empty(shape, dtype=dtype, device="cpu")
+            tensor = empty(shape, dtype, device)
             return tensor, tensor.data_ptr()
         is_current = stream == self.current_stream(device.index)
         # The allocator ties a block to the stream that is current.
@@ -181,8 +198,14 @@ class Torch(Destination):
             if driver.is_capturing(stream.handle, device.index):
                 tensor = allocate_in_capture(shape, dtype, device)
             else:
-                tensor = torch.empty(shape, dtype=dtype, device=str(device))
+                tensor = empty(shape, dtype, device)
         return tensor, tensor.data_ptr()
+
+    def finish(self, tensor):
+        return as_constant(tensor)
+
+    def is_out_of_memory(self, error):
+        return isinstance(error, torch.OutOfMemoryError)
 
     def current_stream(self, int device):
         initialize_cuda()

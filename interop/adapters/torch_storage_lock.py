@@ -58,6 +58,7 @@ def lock_storage(tensor: Any) -> StorageLock | None:
         lock = _locks.get(storage._cdata)
         if lock is not None:
             lock.bases[id(base)] = base
-        elif IS_AVAILABLE and storage.resizable() and storage.nbytes():
+        # PyTorch would not know an alias for shared memory, and would move it before sending it to a process.
+        elif IS_AVAILABLE and storage.resizable() and storage.nbytes() and not storage.is_shared():
             lock = _locks[storage._cdata] = StorageLock(storage, base)
         return lock

@@ -115,6 +115,15 @@ cdef int wait_for_frameworks(View source, Stream stream, int device, bint on_hos
     return 0
 
 
+cdef int shed_history(View source, object obj) except -1:
+    """A result can be kept for long, as a logged loss is, and should keep nothing but the memory."""
+    without_history = route_of(obj).without_history
+    if without_history is not None and source.array is obj and (bare := without_history(obj)) is not obj:
+        is_readonly(source)  # settled now, while the original can be asked
+        source.owner = source.array = bare
+    return 0
+
+
 cdef object share_on_host(Receiver receiver, View source, object dtype, DLDevice target):
     make_ready_on_host(source)
     if source.adapter is not None:
@@ -188,6 +197,7 @@ cdef object deliver(
         copy is None and receiver.prefers_copy is not None and receiver.prefers_copy(source, ignore_readonly)
     ):
         return duplicate(receiver, source, dtype, device_object(target), stream)
+    shed_history(source, obj)
     if stream is None:
         return share_on_host(receiver, source, dtype, target)
     return share_on_device(receiver, source, dtype, target, stream)
@@ -228,6 +238,8 @@ cdef object hand_off(
     except (InteropError, MemoryError):
         raise
     except Exception as error:
+        if receiver.destination.is_out_of_memory(error):
+            raise
         raise UnsupportedError(
             f"the array cannot be handed to {receiver.destination.name}: {type(error).__name__}: {error}"
         ) from error

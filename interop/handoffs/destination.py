@@ -62,6 +62,10 @@ class Destination:
         """The array to return once the writes to one from `allocate` are queued."""
         return array
 
+    def is_out_of_memory(self, error: Exception) -> bool:
+        """Whether this is the framework's own error for a full device, which programs catch by its type."""
+        return False
+
     def current_stream(self, device: int) -> object:
         """The stream on which the framework's next work on a device is queued."""
         raise NotImplementedError

@@ -83,6 +83,10 @@ class Adapter:
         """A new array with the values of an `array` that `check` refuses, or None. Used for copies."""
         return None
 
+    def without_history(self, array: Any) -> object:
+        """An array on the same memory that keeps nothing else alive, such as the graph that computed it."""
+        return array
+
     def hold(self, array: Any) -> object:
         """The object that owns the memory, if `array` itself can let go of it.
 

@@ -199,9 +199,10 @@ cdef View by_route(object obj, Route route, object ask):
     if view is None and route.has_buffer:
         view = by_buffer(obj)
     if view is None:
+        remedy = "; pass numpy.asarray() of it, which may copy" if hasattr(type(obj), "__array__") else ""
         raise NoProtocolError(
             f"{type(obj).__name__} is not an array: it has no __dlpack__, __cuda_array_interface__, "
-            "__array_interface__ or buffer"
+            f"__array_interface__ or buffer{remedy}"
         )
     return view
 

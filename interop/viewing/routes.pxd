@@ -16,6 +16,7 @@ cdef class Route:
     cdef object adapter  # None unless it has a say in what follows the view: its use and its release
     # The adapter's methods, each None unless it is overridden.
     cdef object describe, check, check_view, resolve, hold, is_readonly, dtype, current_stream, spare_stream
+    cdef object without_history
 
 
 cdef Describer describer(DescribeFunction function)

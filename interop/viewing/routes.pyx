@@ -128,6 +128,7 @@ cdef class Route:
         self.hold, self.is_readonly = overridden(adapter, "hold"), overridden(adapter, "is_readonly")
         self.dtype, self.spare_stream = overridden(adapter, "dtype"), overridden(adapter, "spare_stream")
         self.current_stream = overridden(adapter, "current_stream")
+        self.without_history = overridden(adapter, "without_history")
         self.check_view = overridden(adapter, "check_view")
         if adapter.pools_by_stream or any([overridden(adapter, name) for name in LATER_HOOKS]):
             self.adapter = adapter

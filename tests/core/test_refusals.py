@@ -133,3 +133,12 @@ def test_a_release_that_an_adapter_does_not_fit_is_refused_by_name():
     array = type("ndarray", (bytearray,), {"__module__": "cupy"})(2)
     with pytest.raises(UnsupportedError, match=r"cupy 9\.9"):
         interop.view(array)
+
+
+def test_an_object_that_only_converts_is_told_how():
+    class Column:
+        def __array__(self, dtype=None, copy=None):
+            return np.ones(2)
+
+    with pytest.raises(interop.NoProtocolError, match=r"pass numpy\.asarray"):
+        interop.to_torch(Column(), copy=None)

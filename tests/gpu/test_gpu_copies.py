@@ -42,6 +42,21 @@ def test_a_pending_download_into_a_pinned_tensor_is_waited_for(target, copy, ali
     assert set(offload(take)) == {7}
 
 
+def test_a_pinned_tensor_that_stays_in_pytorch_is_waited_for():
+    def take(host):
+        assert interop.to_torch(host) is host
+        return host.numpy().copy()
+
+    assert set(offload(take)) == {7}
+
+
+def test_a_lazy_bit_is_resolved_behind_a_pending_download():
+    def take(host):
+        return interop.to_numpy(rig("torch").torch.view_as_complex(host.view(-1, 2)).conj(), copy=True)
+
+    assert set(offload(take)) == {7 - 7j}
+
+
 def test_an_upload_of_a_pinned_numpy_array_waits_for_the_frameworks():
     def take(host):
         return rig("cupy").receive(host.numpy(), rig("cupy").stream, copy=True)
@@ -139,3 +154,19 @@ def test_numba_gets_a_copy_of_a_reversed_array_where_it_may():
     shared = interop.to_numba(reverse)
     assert rig("numba").ptr(shared) == reverse.data.ptr
     assert rig("numba").ptr(shared[1:]) != reverse[1:].data.ptr  # the control: Numba's slice is wrong
+
+
+@pytest.mark.parametrize("target", ["torch", "cupy", "numba", "jax"])
+def test_a_full_device_is_the_destinations_own_error(target):
+    terabyte = np.broadcast_to(np.float32(1), (1 << 18, 1 << 20))
+    with pytest.raises(Exception, match=r"(?i)out.of.memory") as caught:
+        getattr(interop, f"to_{target}")(terabyte, device="cuda", copy=True)
+    assert not isinstance(caught.value, interop.InteropError)
+
+
+def test_a_traced_upload_keeps_its_values():
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    ones = rig("torch").torch.ones(3, device="cuda")
+    traced = make_fx(lambda x: x + interop.to_torch(np.arange(3, dtype="f4"), device="cuda", copy=True))(ones)
+    assert traced(ones).tolist() == [1, 2, 3]

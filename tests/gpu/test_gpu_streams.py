@@ -85,6 +85,20 @@ def test_use_stream_nests_and_restores():
     assert current() == (0, 0)
 
 
+def test_a_stream_that_cupy_was_told_to_use_stays_current():
+    cupy, other = rig("cupy").cupy, driver.create_stream()
+    stream = rig("cupy").stream.use()
+    try:
+        for wanted in (None, other):
+            interop.to_cupy(b"abc", copy=True, stream=wanted)
+            assert cupy.cuda.get_current_stream() is stream
+        with interop.use_stream(other):
+            pass
+        assert cupy.cuda.get_current_stream() is stream
+    finally:
+        cupy.cuda.Stream.null.use()
+
+
 def test_wait_orders_on_the_device():
     first, then = driver.create_stream(), interop.as_stream(driver.create_stream())
     with gate(first) as shut:

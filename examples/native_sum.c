@@ -31,6 +31,6 @@ static PyObject *sum(PyObject *module, PyObject *array) {
 }
 
 static PyMethodDef methods[] = {{"sum", sum, METH_O, NULL}, {NULL}};
-static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "native_sum", NULL, 0, methods};
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "native_sum", .m_methods = methods};
 
 PyMODINIT_FUNC PyInit_native_sum(void) { return PyModuleDef_Init(&definition); }

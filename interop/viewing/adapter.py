@@ -84,7 +84,7 @@ class Adapter:
         return None
 
     def without_history(self, array: Any) -> object:
-        """An array on the same memory that keeps nothing else alive, such as the graph that computed it."""
+        """An alias of `array` that keeps only its memory alive, and not, say, the graph that computed it."""
         return array
 
     def hold(self, array: Any) -> object:

@@ -14,7 +14,7 @@ static Handle serial = 0x10;
 static Handle new_handle(int device) { return ++serial << 4 | device; }
 static __thread Handle stack[16];
 static __thread int depth;
-static int current(void) { return depth ? stack[depth - 1] & 15 : -1; }
+static int current(void) { return depth ? (int)(stack[depth - 1] & 15) : -1; }
 static int device_of(Handle stream) { return stream <= 2 ? current() : (int)(stream & 15); }
 
 static struct { char *start; size_t size; int device, type, managed; } blocks[256];

@@ -106,6 +106,12 @@ cdef inline uintptr_t address_of(object storage) except? 0:
         return 0
 
 
+cdef bint lies_in(object tensor, object storage) except -1:
+    steps = [(extent - 1) * stride for extent, stride in zip(tensor.shape, tensor.stride())]
+    stop = (tensor.storage_offset() + sum(steps) + 1) * tensor.itemsize
+    return address_of(storage) != 0 and stop <= size_of.call(storage)
+
+
 cdef int refuse_lazy_bits(object tensor, bint is_complex) except -1:
     if is_neg.call(tensor):
         raise lazy_bit("negative", "resolve_neg") from None
@@ -124,7 +130,7 @@ cdef int refuse_unread(object tensor) except -1:
     if tensor.dtype not in OUR_DTYPES:
         raise placeholder_dtype(tensor) from None
     try:
-        is_missing = tensor.numel() > 0 and address_of(storage_of.call(tensor)) == 0
+        is_missing = tensor.numel() > 0 and not lies_in(tensor, storage_of.call(tensor))
     except RuntimeError:  # it has no storage at all
         is_missing = tensor.is_cpu or tensor.is_cuda
     if is_missing:

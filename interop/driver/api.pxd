@@ -91,6 +91,11 @@ cdef inline bint is_default(Handle stream) noexcept:
     return stream <= 2
 
 
+cdef inline bint can_be_stream(Handle stream) noexcept:
+    """Any other handle is an address, which the driver follows. Mocks use small numbers, where none lies."""
+    return is_default(stream) or stream >= 4096
+
+
 cdef int device_argument(object device) except -2
 cdef Handle current_context() except? 0
 cdef Handle stream_context(Handle stream) except? 0

@@ -3,7 +3,7 @@
 cimport cython
 
 from interop.memory.abi cimport DLDevice, kDLCPU, kDLCUDA, kDLCUDAManaged
-from interop.memory.description cimport NO_STREAM, is_readonly, keep, steps_by
+from interop.memory.description cimport NO_STREAM, READ_ONLY, is_readonly, keep, steps_by
 from interop.memory.device cimport (
     NO_INDEX, Device, as_device, cuda_can_address, device_object, host_can_address, is_reachable,
 )
@@ -115,15 +115,6 @@ cdef int wait_for_frameworks(View source, Stream stream, int device, bint on_hos
     return 0
 
 
-cdef int shed_history(View source, object obj) except -1:
-    """A result can be kept for long, as a logged loss is, and should keep nothing but the memory."""
-    without_history = route_of(obj).without_history
-    if without_history is not None and source.array is obj and (bare := without_history(obj)) is not obj:
-        is_readonly(source)  # settled now, while the original can be asked
-        source.owner = source.array = bare
-    return 0
-
-
 cdef object share_on_host(Receiver receiver, View source, object dtype, DLDevice target):
     make_ready_on_host(source)
     if source.adapter is not None:
@@ -197,7 +188,6 @@ cdef object deliver(
         copy is None and receiver.prefers_copy is not None and receiver.prefers_copy(source, ignore_readonly)
     ):
         return duplicate(receiver, source, dtype, device_object(target), stream)
-    shed_history(source, obj)
     if stream is None:
         return share_on_host(receiver, source, dtype, target)
     return share_on_device(receiver, source, dtype, target, stream)
@@ -208,11 +198,22 @@ cdef object resolved(object obj):
     return None if route.resolve is None else route.resolve(obj)
 
 
+cdef View without_history(View source, object obj, object ask):
+    """A result can be kept for long, as a logged loss is, and should keep nothing but the memory."""
+    shed = route_of(obj).without_history
+    if shed is None or (bare := shed(obj)) is obj:
+        return source
+    cdef View light = read(bare, ask)
+    if is_readonly(source):
+        light.access = READ_ONLY
+    return light
+
+
 cdef object read_and_deliver(Receiver receiver, obj, copy, device, Stream stream, bint ignore_readonly):
     ask = receiver.current_stream if stream is None else stream
     cdef View source
     try:
-        source = read(obj, ask)
+        source = without_history(read(obj, ask), obj, ask)
     except BufferError:
         if copy is False or (obj := resolved(obj)) is None:
             raise

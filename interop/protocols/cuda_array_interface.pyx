@@ -4,6 +4,7 @@ The dict names no device, so the driver is asked where the pointer lies. Its `st
 producer's, and it is the consumer that waits.
 """
 
+from interop.driver.api cimport can_be_stream
 from interop.driver.memory cimport Placement, locate
 from interop.driver.streams cimport LEGACY_STREAM, explicit
 from interop.memory.abi cimport DLDevice, kDLCPU, kDLCUDA
@@ -19,7 +20,7 @@ from interop.protocols.cuda_stream cimport (
 
 from interop.driver.api import current_device
 from interop.driver.streams import is_capturing, stream_device
-from interop.errors import NoProtocolError, ProtocolError, UnsupportedError
+from interop.errors import DriverError, NoProtocolError, ProtocolError, UnsupportedError
 
 
 cdef bint place_in_capture(Description memory, object consumer) except -1:
@@ -27,7 +28,12 @@ cdef bint place_in_capture(Description memory, object consumer) except -1:
     cdef Stream stream = stream_of(memory)
     if stream is None and consumer is not None:
         stream = as_stream(consumer(current_device() or 0) if callable(consumer) else consumer)
-    if stream is None or explicit(stream.handle) == LEGACY_STREAM or not is_capturing(stream.handle):
+    if stream is None or explicit(stream.handle) == LEGACY_STREAM or not can_be_stream(stream.handle):
+        return False
+    try:
+        if not is_capturing(stream.handle):
+            return False
+    except DriverError:  # the pointer is the first thing that is wrong
         return False
     index = stream_device(stream.handle)
     memory.layout.device = DLDevice(kDLCUDA, (current_device() or 0) if index is None else index)

@@ -7,7 +7,7 @@ a Stream, None for no ordering, or a function from a device index to a stream.
 from cpython.object cimport PyObject
 from cpython.pycapsule cimport PyCapsule_CheckExact
 
-from interop.driver.api cimport is_default
+from interop.driver.api cimport can_be_stream
 from interop.memory.abi cimport DLDevice, kDLCPU
 from interop.memory.description cimport (
     FROM_CUDA_ARRAY_INTERFACE, FROM_DLPACK, NO_STREAM, PRODUCER_STREAM, REQUESTED_STREAM, keep,
@@ -44,9 +44,6 @@ cdef extern from "Python.h":
     const int METH_FASTCALL, METH_KEYWORDS
     object PyCFunction_NewEx(PyMethodDef* definition, object module, object module_name)
     object PyObject_Vectorcall(object function, PyObject** arguments, size_t count, PyObject* keywords)
-
-cdef enum:
-    FIRST_PAGE = 4096
 
 cdef Stream LEGACY = from_dlpack_argument(None)
 
@@ -94,8 +91,7 @@ cdef Stream own_stream(object obj, Route route, DLDevice device):
 
 cdef bint is_in_capture(Stream stream, int device) except -1:
     """A producer may stand in for a GPU that is not there, and be given a stream that is no address."""
-    is_real = is_default(stream.handle) or stream.handle >= FIRST_PAGE
-    return is_real and device < device_count() and is_capturing(stream.handle, device)
+    return can_be_stream(stream.handle) and device < device_count() and is_capturing(stream.handle, device)
 
 
 cdef int fill_in_capture(View view, Route route, object method, DLDevice device, Stream stream) except -1:

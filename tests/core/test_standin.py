@@ -248,3 +248,10 @@ def test_ipc_handles_are_opaque():
         assert not hasattr(cls(bytes(64)), "reserved")
         with pytest.raises(ValueError, match="64 bytes"):
             cls(b"short")
+
+
+@pytest.mark.parametrize("stream", [42, 1 << 40])
+@with_standin()
+def test_a_wild_pointer_is_named_whatever_stream_comes_with_it(stream):
+    with pytest.raises(interop.ProtocolError, match="knows no memory"):
+        interop.view(with_interface("__cuda_array_interface__", stream=stream))

@@ -121,6 +121,7 @@ static int cuGraphDestroy(Handle graph) { return 0; }
 static int cuStreamGetCaptureInfo(Handle stream, int *status, uint64_t *id) {
     NEED_CONTEXT(stream);
     NOTE(NULL);
+    if (stream >= sizeof captures / sizeof *captures) return INVALID_HANDLE;
     *status = (*id = captures[stream]) != 0;
     return 0;
 }

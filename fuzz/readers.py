@@ -27,6 +27,7 @@ Source = Any  # an atheris.FuzzedDataProvider
 EDGES = [sign * 2**power + step for power in (31, 32, 60, 62, 63, 64) for sign in (1, -1) for step in (0, -1)]
 TYPESTRS = ["<f4", ">i2", "|u1", "|b1", "<c16", "<M8[ns]", "<U2", "|S3", "|V4", "|V12", "|O"]
 JUNK: list[object] = [None, True, 1.5, "", b"x", (), [], {}]
+WITH_ADDRESSES = {"cpu", "cuda", "cuda_host", "cuda_managed", "rocm", "rocm_host", "oneapi"}
 DEVICE_MEMORY = interop.driver.Memory(256)
 
 new_capsule = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)(
@@ -86,12 +87,15 @@ def check_accepted(view: interop.View) -> tuple[int, int]:
     if view.size == 0:
         return view.ptr, view.ptr
     reaches = [(extent - 1) * stride for extent, stride in zip(shape, view.strides, strict=True)]
-    start = view.ptr + sum(reach for reach in reaches if reach < 0)
-    stop = view.ptr + sum(reach for reach in reaches if reach > 0) + itemsize
-    assert 0 < start < stop < 2**64 and stop - start < 2**63
+    # On other devices `ptr` is the handle of a buffer, and addresses count from that buffer's start.
+    first, lowest = (view.ptr, 1) if view.device.kind in WITH_ADDRESSES else (view.byte_offset, 0)
+    start = first + sum(reach for reach in reaches if reach < 0)
+    stop = first + sum(reach for reach in reaches if reach > 0) + itemsize
+    assert view.ptr and lowest <= start < stop < 2**64 and stop - start < 2**63
     if dlpack.obstacle(view) is None:
         again = interop.view(dlpack.write(view))
-        assert (again.ptr, again.shape, again.dtype) == (view.ptr, shape, view.dtype)
+        assert (again.ptr, again.byte_offset) == (view.ptr, view.byte_offset)
+        assert (again.shape, again.dtype) == (shape, view.dtype)
     return start, stop
 
 

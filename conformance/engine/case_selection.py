@@ -34,6 +34,7 @@ class Plan:
         standard: bool = True,
     ) -> None:
         self._info = info
+        self._edition = edition
         self._only = frozenset(only)
         self._standard = [case for case in STANDARD.values() if standard and case.since <= edition]
         extras = {case.name: case for case in (*extra, *_spelled_out(only))}
@@ -42,6 +43,8 @@ class Plan:
         self._peers: dict[Check, dict[CaseId, list[CaseId]]] = {}
 
     def groups(self, check: Check) -> list[list[CaseId]]:
+        if max(check.since, RULES[check.rule].since) > self._edition:
+            return []
         if check not in self._groups:
             groups = (
                 self._producer_groups(check) if check.role == "producer" else self._consumer_groups(check)
@@ -87,12 +90,16 @@ class Plan:
         protocol = RULES[check.rule].protocol
         if protocol not in self._info.consumes:
             return []
-        scenarios = check.scenarios if self._standard else ()
+        scenarios = [name for name in check.scenarios if self._standard and self._is_released(check, name)]
         extra = [c for c in self._extra if check.rule in ARRAY_IMPORT_RULES and c.name not in scenarios]
         return [
             [CaseId(group, name) for name in scenarios] + [CaseId(group, case.name, case) for case in extra]
             for group in MEMORY_GROUPS[protocol]
         ]
+
+    def _is_released(self, check: Check, scenario: str) -> bool:
+        case = STANDARD.get(scenario)
+        return max(check.added.get(scenario, 1), case.since if case else 1) <= self._edition
 
 
 def _spelled_out(names: Iterable[str]) -> list[Case]:

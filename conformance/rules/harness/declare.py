@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
 F = TypeVar("F", bound=Callable[..., str | None])
@@ -22,6 +22,8 @@ class Check:
 
     run: returns None or a note to pass, and raises one of the exceptions in `verdicts` otherwise.
     scenarios: the names of a consumer check's cases.
+    added: the edition of each scenario that is newer than the rule.
+    since: the edition of this side of the rule, if it is newer than the other.
     needs: rules that must have passed, or only warned, on the same case.
     after: rules that must not have failed there; they may have been refused or not applied.
     lenient: no specification binds the subject here, so even a crash is only a warning.
@@ -34,6 +36,8 @@ class Check:
     run: Callable[[Any], str | None]
     runs_on: RunsOn = RunsOn.EVERY_CASE
     scenarios: tuple[str, ...] = ()
+    added: Mapping[str, int] = field(default_factory=dict)
+    since: int = 1
     needs: tuple[str, ...] = ()
     after: tuple[str, ...] = ()
     lenient: bool = False
@@ -58,7 +62,7 @@ def consumer(rule: str, *needs: str, on: Any, **traits: Any) -> Callable[[F], F]
 
     `on` names the scenario, or the scenarios, that it runs in. `needs` and `traits` are fields of `Check`.
     """
-    scenarios = (on,) if isinstance(on, str) else tuple(on)
+    scenarios = (*((on,) if isinstance(on, str) else on), *traits.get("added", ()))
     return _declare(rule, "consumer", scenarios=scenarios, needs=needs, **traits)
 
 

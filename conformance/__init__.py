@@ -8,10 +8,22 @@ from typing import TYPE_CHECKING, Any
 from conformance.results import ConformanceWarning, Report, Result, UsageError
 from interop.compatibility.loader import moved_submodule
 
-__all__ = ["ConformanceWarning", "Report", "Result", "Subject", "UsageError", "check", "parametrize"]
+__all__ = [
+    "ConformanceWarning",
+    "Report",
+    "Result",
+    "Subject",
+    "UsageError",
+    "check",
+    "copies",
+    "fills",
+    "parametrize",
+    "sums",
+]
 
 # Loaded on first use, since some need NumPy, pytest or Hypothesis.
 _MODULES = {"Subject": "subject", "check": "engine.session", "parametrize": "ci.pytest_decorator"}
+_MODULES |= dict.fromkeys(("sums", "fills", "copies"), "operations")
 _SUBMODULES = ("cases", "gate", "registry", "specimens", "strategies", "subject", "verdicts")
 
 if TYPE_CHECKING:
@@ -23,6 +35,7 @@ if TYPE_CHECKING:
     from conformance import verdicts as verdicts
     from conformance.ci.pytest_decorator import parametrize
     from conformance.engine.session import check
+    from conformance.operations import copies, fills, sums
     from conformance.subject import Subject
 
 

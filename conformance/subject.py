@@ -26,7 +26,8 @@ class Subject:
         each array carries its own stream, `make` also takes a `stream` keyword, and is given what
         `make_stream` returns. It may raise for a layout or a type that the library does not have.
     consumers: for each protocol, a function that imports an object. The keys are "dlpack",
-        "array-interface", "cuda-array-interface" and "cuda-stream".
+        "array-interface", "cuda-array-interface" and "cuda-stream". For a function that returns no array,
+        see `sums`, `fills` and `copies`.
     read: `read(array)` gives the true values of one of the library's arrays, as a NumPy array. It should not
         use the protocols that are being judged.
     make_stream: `make_stream()` gives a new stream object of the library's.
@@ -37,6 +38,9 @@ class Subject:
         cases, as in "cuda/reversed".
     reallocate: `reallocate(array)` gives an array new storage in place, as `resize` may.
     libraries: the distributions whose versions belong in the report.
+    accepts: `accepts(values)` is false for NumPy values that the library does not claim, such as any but two
+        axes. Those cases are `unsupported`, and reach neither `make` nor a consumer.
+    use: `use(result)` computes with an imported array, so that an import which only fails later is seen.
 
     A function that cannot work on this machine should raise `conformance.verdicts.Unavailable`, which skips
     the check. Raises `UsageError` if a field has the wrong type.
@@ -56,11 +60,13 @@ class Subject:
     variants: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     reallocate: Callable[[Any], object] | None = None
     libraries: tuple[str, ...] = ()
+    accepts: Callable[[Any], object] | None = None
+    use: Callable[[Any], object] | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name:
             raise UsageError(f"a Subject's name must be a non-empty string, not {self.name!r}")
-        hooks = ("make", "read", "make_stream", "use_stream", "reallocate")
+        hooks = ("make", "read", "make_stream", "use_stream", "reallocate", "accepts", "use")
         functions = {hook: getattr(self, hook) for hook in hooks if getattr(self, hook) is not None}
         for table in ("consumers", "cases", "variants"):
             entries = getattr(self, table) or {}

@@ -8,24 +8,26 @@ import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from importlib import metadata
 from typing import Any
 
 import interop
 from conformance import gate
-from conformance.cases import Case, resolve_dtype
+from conformance.cases import STANDARD, Case, resolve_dtype
 from conformance.engine.environment import describe_machine, gpus
 from conformance.engine.targets import Loaded, Target
 from conformance.isolation.child import can_fork
 from conformance.probes.memory import LEGACY_STREAM
 from conformance.registry import RULES
-from conformance.results import Status
-from conformance.rules import CHECKS
+from conformance.results import FINDINGS, STATUSES, Status
+from conformance.rules import CHECKS, Check
 from conformance.rules.harness.attempt import Attempt
 from conformance.rules.harness.declare import Role
-from conformance.rules.harness.sample import Sample
+from conformance.rules.harness.hooks import Unclaimed, make_stream
+from conformance.rules.harness.sample import CANNOT_MAKE, Sample
 from conformance.subject import Subject
-from conformance.verdicts import Outcome, Unavailable, Verdict, show_error, without_addresses
+from conformance.verdicts import Outcome, Refused, Unavailable, Verdict, show_error, without_addresses
 from interop import driver
 
 STREAM_CASE = "stream"
@@ -95,15 +97,44 @@ def make_once(case_id: CaseId) -> Verdict:
     return _verdict_of(build, "fail")
 
 
+def first_error_of_a_dead_variant(group: str) -> Verdict:
+    """Skipped, with the variant's own error, if it can make none of the standard cases."""
+
+    def build_any() -> None:
+        errors = []
+        for case in STANDARD.values():
+            try:
+                sample_of(CaseId(group, case.name, case)).build()
+                return
+            except (Unclaimed, Unavailable):
+                continue
+            except Refused as refusal:
+                errors.append(refusal.message.removeprefix(f"{CANNOT_MAKE}: "))
+        if errors:
+            raise Unavailable(f"the variant {group!r} can make no case: {errors[0]}")
+
+    return _verdict_of(build_any, "fail")
+
+
 def run_check(rule_id: str, role: Role, case_id: CaseId) -> Verdict:
-    rule, check = RULES[rule_id], CHECKS[rule_id, role]
+    if role == "producer":
+        return _run(CHECKS[rule_id, role], partial(sample_of, case_id))
+    attempt = Attempt(_loaded[0].subject, RULES[rule_id].protocol, case_id.group, case_id.label, case_id.case)
+    verdict = _run(CHECKS[rule_id, role], lambda: attempt)
+    if not (attempt.operation and attempt.operation.kind == "copies") or verdict.status == "fail":
+        return verdict
+    # A copy has two arguments, and often reads them by different code.
+    second = _run(CHECKS[rule_id, role], lambda: replace(attempt, as_destination=True))
+    if second.status in FINDINGS:
+        second = replace(second, message=f"for the destination, {second.message}")
+    return min(verdict, second, key=lambda each: (STATUSES.index(each.status), not each.applies))
+
+
+def _run(check: Check, argument: Callable[[], Sample | Attempt]) -> Verdict:
+    rule = RULES[check.rule]
 
     def run_once() -> str | None:
-        if role == "producer":
-            return check.run(sample_of(case_id))
-        return check.run(
-            Attempt(_loaded[0].subject, rule.protocol, case_id.group, case_id.label, case_id.case)
-        )
+        return check.run(argument())
 
     def run() -> str | None:
         # Two streams may share a hardware queue, and so be ordered by chance. New ones will not.
@@ -148,7 +179,7 @@ def _makers(subject: Subject) -> dict[str, Callable[..., Any]]:
 
 
 def _own_cases(subject: Subject) -> dict[str, Callable[[], Any]]:
-    return dict(subject.cases) | ({STREAM_CASE: subject.make_stream} if subject.make_stream else {})
+    return dict(subject.cases) | ({STREAM_CASE: partial(make_stream, subject)} if subject.make_stream else {})
 
 
 def _verdict_of(action: Callable[[], str | None], broken: Status) -> Verdict:

@@ -7,6 +7,7 @@ those earlier rules, running them if need be, whether or not the user selected t
 check is skipped and says which. Otherwise it runs in the worker. The invariants are:
 
 - A verdict is decided once and remembered, so rules can be asked for one at a time and in any order.
+- No crash or hang is lost, even under a rule that nobody selected: `deaths` lists them all.
 - Crashes and hangs cost a bounded time. A case that has killed the worker twice under one protocol is given
   up there, and so is a check that has hung three times or has died on the two plainest cases.
 - No failure is reported from a process that an earlier finding may have corrupted: the check runs again in a
@@ -48,7 +49,10 @@ class Scheduler:
         self.info = info
         self.timeout = timeout
         self.gates_worked = 0
+        self.deaths: list[tuple[str, str, Verdict]] = []
+        """The rule, the case and the verdict of every crash and hang so far, whoever asked for the check."""
         self._may_be_corrupt = False
+        self._variants: dict[str, Verdict] = {}
         self._verdicts: dict[tuple[Check, CaseId], Verdict] = {}
         self._representatives: dict[tuple[Check, CaseId], CaseId | None] = {}
         self._made: dict[CaseId, Verdict] = {}
@@ -79,9 +83,10 @@ class Scheduler:
 
     def _verdict(self, check: Check, case_id: CaseId, plan: Plan) -> Verdict:
         if (check, case_id) not in self._verdicts:
-            self._verdicts[check, case_id] = self._obstacle(check, case_id, plan) or self._decide(
-                check, case_id, plan
-            )
+            verdict = self._obstacle(check, case_id, plan) or self._decide(check, case_id, plan)
+            self._verdicts[check, case_id] = verdict
+            if verdict.status in _DEATHS:
+                self.deaths.append((check.rule, case_name(check, case_id), verdict))
         return self._verdicts[check, case_id]
 
     def _obstacle(self, check: Check, case_id: CaseId, plan: Plan) -> Verdict | None:
@@ -125,7 +130,8 @@ class Scheduler:
             if check.runs_on is RunsOn.EVERY_CASE:
                 plainest = list(takewhile(case_id.__ne__, plan.peers(check, case_id)[:2]))
             if cannot_make := self._make(case_id, plainest):
-                return replace(cannot_make, applies=False) if check.needs or check.after else cannot_make
+                is_told = cannot_make.status in _DEATHS or not (check.needs or check.after)
+                return cannot_make if is_told else replace(cannot_make, applies=False)
         earlier = [self._verdict(check, plain, plan) for plain in plainest]
         if len(earlier) == 2 and earlier[0].status in _DEATHS and earlier[1].blocks:
             return _not_run(f"not tried: {check.rule} gave {earlier[0].status} for the two plainest cases")
@@ -153,12 +159,20 @@ class Scheduler:
         if sum(verdict.status == "timeout" for verdict in self._made.values()) >= _TIMEOUTS_PER_CHECK:
             return _not_run(f"not tried: making a case has hung {_TIMEOUTS_PER_CHECK} times")
         verdict = self._call(in_worker.make_once, case_id)
+        if verdict.status == "unsupported" and case_id.group:
+            verdict = self._dead_variant(case_id.group) or verdict
         if verdict.status in _DEATHS:
             verdict = replace(verdict, message=f"{verdict.message} while making the case")
         elif verdict.status == "skipped" and earlier[:1] == ["skipped"]:
             verdict = replace(verdict, applies=False)  # the group's first case has given the reason
         self._made[case_id] = verdict
         return None if verdict.status == "pass" else verdict
+
+    def _dead_variant(self, group: str) -> Verdict | None:
+        """A variant that makes nothing lacks something on this machine, which is not the same as refusing."""
+        if group not in self._variants:
+            self._variants[group] = self._call(in_worker.first_error_of_a_dead_variant, group)
+        return self._variants[group] if self._variants[group].status == "skipped" else None
 
     def _execute(self, check: Check, case_id: CaseId) -> Verdict:
         verdict = self._call(in_worker.run_check, check.rule, check.role, case_id)
@@ -210,6 +224,9 @@ def summarize(
         lacking = f"the subject has no {'producer or consumer' if role == 'both' else role} for this rule"
         reasons = (verdict for _, verdict in verdicts if verdict.status not in FINDINGS)
         kept = [(NO_CASE, next(reasons, Verdict("skipped", lacking)))]
+    elif explain and rule in PLAIN_RULES and all(verdict.status == "skipped" for _, verdict in kept):
+        # The want of a GPU must not be all that is said of a consumer that fails on host memory.
+        kept[:0] = [(NO_CASE, verdict) for _, verdict in verdicts if verdict.status == "unsupported"][:1]
     return [Result(subject, rule, case, v.status, v.message, v.expected, v.observed) for case, v in kept]
 
 

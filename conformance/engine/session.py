@@ -82,8 +82,9 @@ class Session:
     ) -> list[Result]:
         """Runs the rules that the options keep, or only `rules`; on their cases, or only on `extra_cases`.
 
-        Rules that these depend on run too, unreported. No check runs twice in a session. `on_progress` is
-        called after each rule of each subject, with the number done and the total.
+        Rules that these depend on run too, and are reported only where they crash or hang. No check runs
+        twice in a session. `on_progress` is called after each rule of each subject, with the number done
+        and the total.
         """
         chosen = self.options.rules() if rules is None else list(rules)
         extra = None if extra_cases is None else tuple(extra_cases)
@@ -126,8 +127,8 @@ def check(target: object = None, *, consumer: object = None, **options: Any) -> 
         - a `Subject`;
         - "file.py:name" or "module:name", which names any of the last three.
         With neither a target nor a consumer, every installed built-in subject is judged.
-    consumer: a function that imports an array, such as a `from_dlpack`, or a `Subject` that has
-        `consumers`. It may be named by a string too.
+    consumer: a function that imports an array, such as a `from_dlpack`; what `sums`, `fills` or `copies`
+        returns; or a `Subject` that has `consumers`. It may be named by a string too.
 
     The remaining keywords choose what runs. Those that take several values also take a single one.
 

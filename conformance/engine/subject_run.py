@@ -16,6 +16,7 @@ from conformance.isolation.worker import START_TIMEOUT, Crashed, TimedOut, Worke
 from conformance.registry import EDITION, RULES
 from conformance.results import NO_CASE, Result, UsageError, suggest
 from conformance.rules import CHECKS
+from conformance.verdicts import Verdict
 
 T = TypeVar("T")
 
@@ -37,6 +38,7 @@ class SubjectRun:
         self.options = options
         self.worker = Worker(partial(in_worker.load, self.target, not options.cases), WORKER_ENVIRONMENT)
         self._scheduler: Scheduler | None = None
+        self._deaths_under: dict[tuple[str, Plan], list[Result]] = {}
 
     @property
     def scheduler(self) -> Scheduler:
@@ -87,14 +89,32 @@ class SubjectRun:
             plan = self.plan(only=(), extra=extra_cases, standard=False)
         explain = extra_cases is None and not self.options.cases
         roles = ("consumer",) if self.target.as_consumer else ("producer", "consumer")
-        results = []
+        results, deaths = [], []
         for done, rule in enumerate(chosen, 1):
+            earlier = len(scheduler.deaths)
             checks = [check for (name, role), check in CHECKS.items() if name == rule and role in roles]
             verdicts = [pair for check in checks for pair in scheduler.results(check, plan)]
             results += summarize(self.name, rule, verdicts, explain=explain and bool(checks))
+            deaths += self._remember_deaths(rule, plan, scheduler.deaths[earlier:])
             if on_progress:
                 on_progress(done, len(chosen))
-        return results
+        # A crash in a rule or a case that was run only because a chosen one depends on it.
+        told = {(result.rule, result.case) for result in results}
+        return results + [death for death in deaths if (death.rule, death.case) not in told]
+
+    def _remember_deaths(
+        self, rule: str, plan: Plan, new: Sequence[tuple[str, str, Verdict]]
+    ) -> list[Result]:
+        """No check runs twice, yet asking for `rule` again must show again what running it brought about."""
+        found = [
+            Result(self.name, dead, case, v.status, v.message, v.expected, v.observed)
+            for dead, case, v in new
+        ]
+        return (
+            self._deaths_under.setdefault((rule, plan), found)
+            if found
+            else self._deaths_under.get((rule, plan), [])
+        )
 
     @cached_property
     def _default_plan(self) -> Plan:

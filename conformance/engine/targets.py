@@ -17,6 +17,7 @@ from types import ModuleType
 from typing import Any
 
 from conformance.isolation import importing
+from conformance.operations import Operation
 from conformance.results import UsageError, suggest
 from conformance.subject import PROTOCOLS, Subject, requires_stream
 from conformance.verdicts import show_error
@@ -107,6 +108,8 @@ class Target:
     def _as_producer(self, found: Any) -> tuple[Subject, bool]:
         if isinstance(found, Subject):
             return found, False
+        if isinstance(found, Operation):
+            return self._as_consumer(found)
         is_array = not isinstance(found, type) and any(hasattr(type(found), a) for a in _PROTOCOL_ATTRIBUTES)
         if is_array or not callable(found):
             return Subject(self.name, cases={OBJECT_CASE: lambda: found}), True

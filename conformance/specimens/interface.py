@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 
-from conformance.cases import Array, compact_strides
-from conformance.probes import abi, native
+from conformance.cases import Array, address_of, compact_strides
+from conformance.probes import Layout, abi, native
 from conformance.specimens.storage import Storage
 
 ABSENT: Any = object()
@@ -74,6 +75,7 @@ class ArrayInterfaceSpecimen(_DictSpecimen):
         super().__init__(values, "cpu", keys)
         self._form = data
         first = self.storage.ptr - self.storage.base
+        self._first = 0 if at_start else first
         self._offset = ABSENT if at_start else first
         self._buffer: Any = self.storage.image.data
         if at_start:
@@ -82,6 +84,14 @@ class ArrayInterfaceSpecimen(_DictSpecimen):
             self._buffer = bytes(self._buffer)
         if isinstance(self, bytearray):
             self[:] = self._buffer
+
+    @property
+    def layout(self) -> Layout:
+        """Where the exported elements are: in `storage`, or in a buffer that is a further copy."""
+        if self._form == "pointer":
+            return self.storage.layout
+        buffer = np.frombuffer(self if isinstance(self, bytearray) else self._buffer, np.uint8)
+        return replace(self.storage.layout, ptr=address_of(buffer) + self._first)
 
     @property
     def __array_interface__(self) -> dict[str, Any]:
@@ -134,6 +144,7 @@ class ArrayStructSpecimen:
     """
 
     def __init__(self, values: Array, *, stray_descr: object = None) -> None:
+        self.values = values
         self.storage = Storage(values)
         self.calls: list[dict[str, Any]] = []
         self._descr = stray_descr

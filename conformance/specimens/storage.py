@@ -11,7 +11,7 @@ import numpy as np
 
 from conformance.cases import ALIGNMENT, FILLER, MARGIN, Array, address_of
 from conformance.probes.layout import Layout
-from conformance.probes.memory import LEGACY_STREAM, read_host
+from conformance.probes.memory import LEGACY_STREAM, read_device, read_host
 from conformance.verdicts import Unavailable
 from interop import driver
 
@@ -70,6 +70,25 @@ class Storage:
     def holds(self, address: int) -> bool:
         """Whether `address` lies in this memory, which tells a view of it from a copy."""
         return self.base <= address < self.base + len(self.image)
+
+    def contents(self) -> Array:
+        """A copy of all the bytes as they are now, filler included."""
+        read = read_device if self._memory else read_host
+        return np.frombuffer(read(self.base, len(self.image)), np.uint8)
+
+    def changes_outside_the_array(self, before: Array) -> int:
+        """How many bytes that belong to no element differ from `before`, an earlier result of `contents`."""
+        changed = self.contents() != before
+        layout = self.layout
+        if layout.size:
+            shape, strides = (*layout.shape, layout.dtype.itemsize), (*layout.strides, 1)
+            np.ndarray(shape, bool, changed, layout.ptr - self.base, strides)[...] = False
+        return int(changed.sum())
+
+    @property
+    def is_spoiled(self) -> bool:
+        """Whether nothing has written to the memory since it was spoiled."""
+        return bool((self.contents() == SPOILED).all())
 
     def spoil(self) -> None:
         """Overwrites everything, as freeing and reusing the memory would."""

@@ -9,14 +9,23 @@ from support.isolation import ROOT
 LAYERS = {
     "interop": "errors compatibility memory driver protocols transfer viewing handoffs authoring adapters",
     "conformance": (
-        "results verdicts subject cases strategies probes specimens gate isolation subjects rules registry "
-        "engine reports ci matrix cli __main__"
+        "results verdicts operations subject cases strategies probes specimens gate isolation subjects "
+        "rules registry engine reports ci matrix cli __main__"
     ),
 }
 ORDER = [f"{package}.{layer}" for package, layers in LAYERS.items() for layer in layers.split()]
 PUBLIC_MODULES = {
     "interop": {"errors"},
-    "conformance": {"results", "verdicts", "subject", "cases", "strategies", "gate", "registry"},
+    "conformance": {
+        "results",
+        "verdicts",
+        "operations",
+        "subject",
+        "cases",
+        "strategies",
+        "gate",
+        "registry",
+    },
 }
 SUFFIXES = (".py", ".pyx", ".pxd", ".pyi")
 # A pattern and not `ast`, which cannot read Cython.

@@ -78,7 +78,7 @@ MEMBERS = {
     "interop.protocols.dlpack_exchange": "read table_of",
     "interop.protocols.cuda_stream": "Stream as_stream",
     "interop.driver.ipc": "MemoryHandle EventHandle",
-    "conformance": "check parametrize Subject Report Result UsageError ConformanceWarning",
+    "conformance": "check parametrize sums fills copies Subject Report Result UsageError ConformanceWarning",
     "conformance.cases:Case": "name named values",
     "conformance.cli": "main",
     "conformance.gate": "Reading",

@@ -11,7 +11,7 @@ from conformance import specimens
 from conformance.engine.options import Options
 
 NAMES = {
-    "conformance": "check parametrize Subject Report Result",
+    "conformance": "check parametrize sums fills copies Subject Report Result",
     "conformance.cases": "Case",
     "conformance.gate": "Gate Reading controlled controls_raced judge scratch",
     "conformance.matrix.race": "pending_write",

@@ -128,3 +128,24 @@ def test_every_rule_has_its_text():
         assert rule.level in ("MUST", "SHOULD", "MAY", "PRACTICE")
         assert rule.summary.endswith(".") and rule.fix.endswith(".") and rule.source
     assert not RULES.keys() & UNOBSERVABLE.keys()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"select": "dlpack.values"}, {"select": "dlpack.deleter.gil"}, {"protocols": "array-interface"}],
+)
+@pytest.mark.parametrize("target", [exits_on_int16, AlwaysAborts])
+def test_a_crash_in_a_dependency_is_reported(target, options):
+    with Session(target, options=Options(cases=["int16"], **options)) as session:
+        results = session.run()
+        assert [result.status for result in results if result.status in FAILURES] == ["crash"]
+        assert session.run() == results
+
+
+def test_a_crash_on_the_plain_case_is_reported_when_another_is_chosen():
+    def take(obj):
+        obj.__dlpack__()
+        os.abort()
+
+    report = conformance.check(consumer=take, select="dlpack.strides", cases="consumer/fortran")
+    assert failures(report) == [("dlpack.import.values", "consumer/plain", "crash")]

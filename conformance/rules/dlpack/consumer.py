@@ -87,6 +87,7 @@ def reads_or_refuses_lanes(attempt: Attempt) -> None:
 
 @consumer("dlpack.dtype.subbyte-packed", IMPORTS, on="packed-float4")
 def reads_or_refuses_packed_types(attempt: Attempt) -> None:
+    attempt.require_result()
     codes = np.arange(1, 9, dtype=np.uint8)
     fields = {"code": abi.FLOAT4, "bits": 4, "shape": (8,), "strides": (1,)}
     # Padding follows, so that a consumer that reads a byte for each element stays in bounds.

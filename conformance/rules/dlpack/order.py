@@ -219,6 +219,7 @@ def works_on_the_tables_stream(attempt: Attempt) -> str:
 
 @consumer("dlpack.stream.capture", IMPORTS, PASSES, on="capture", lenient=True, may_corrupt=True)
 def import_keeps_a_capture_valid(attempt: Attempt) -> None:
+    attempt.require_result()
     with current_stream(attempt.subject) as current:
         specimen = attempt.specimen(stream=current)
         attempt.take(specimen)

@@ -9,6 +9,7 @@ from conformance.probes import abi, native
 from conformance.rules.dlpack.consumer import IMPORTS, require_versioned
 from conformance.rules.harness.attempt import AccidentalError, Attempt
 from conformance.rules.harness.declare import consumer
+from conformance.rules.harness.release import judge_use_after_release
 from conformance.specimens import DLPackSpecimen, Export
 from conformance.verdicts import Broken, Harmful, Hazard, Irrelevant, Refused, Unavailable, show, show_error
 
@@ -22,6 +23,7 @@ _REFUSABLE: tuple[dict[str, Any], ...] = (
     {"lanes": 3, "shape": (2,), "strides": (1,)},
 )
 _WILD_POINTER = 8
+_EARLY = "the deleter runs while the memory is still in use"
 
 
 class _ProducersError(BufferError):
@@ -154,12 +156,15 @@ def judge_deletion(attempt: Attempt, holder: list[DLPackSpecimen]) -> None:
     exports, values = holder[0].exports, holder[0].values
     result = attempt.take(holder.pop())
     gc.collect()
-    if deleted := [export for export in exports if export.deleter_calls]:
+    deleted = [export for export in exports if export.deleter_calls]
+    if attempt.operation:
+        judge_use_after_release(attempt, result, values, [export.storage for export in deleted], _EARLY)
+    elif deleted:
         try:
             attempt.read(result)  # lets a copy that is still under way finish
             for export in deleted:
                 export.storage.spoil()
-            attempt.verify(result, values, "the deleter runs while the memory is still in use")
+            attempt.verify(result, values, _EARLY)
         except Unavailable:
             pass
     del result

@@ -11,8 +11,11 @@ import numpy as np
 
 from conformance import probes
 from conformance.cases import STANDARD, Array, Case, compact_strides, resolve_dtype
-from conformance.probes import Layout, Unreadable
-from conformance.rules.harness.compare import contrast, same_values
+from conformance.operations import Operation
+from conformance.probes import Layout
+from conformance.rules.harness import effects, hooks, readback
+from conformance.rules.harness.compare import same_values
+from conformance.rules.harness.effects import Effect
 from conformance.rules.harness.lifetime import eventually
 from conformance.specimens import ArrayInterfaceSpecimen, CudaArrayInterfaceSpecimen, DLPackSpecimen, Storage
 from conformance.specimens.storage import require_gpu
@@ -21,13 +24,14 @@ from conformance.subject import (
     CUDA_ARRAY_INTERFACE,
     CUDA_STREAM,
     DLPACK,
+    PROTOCOLS,
     Subject,
     names_keyword,
 )
 from conformance.verdicts import (
     Broken,
-    Harmful,
     Hazard,
+    Irrelevant,
     NotOffered,
     Outcome,
     Refused,
@@ -62,6 +66,12 @@ _PLAIN_CANDIDATES = [
     for shape in ((3, 4), (12,))
     for dtype in ("float32", "float64", "int64", "int32", "uint8")
 ]
+# Tried only where `accepts` can say which of them the library claims.
+_RARER_CANDIDATES = [
+    Case(dtype, shape)
+    for shape in ((3, 4), (12,), (4, 4), (2, 4, 3), (2, 3, 4), (2, 3, 4, 4), (4, 3), (4, 2), (3,), (4,), ())
+    for dtype in (*VALUE_SCENARIOS[1:13], "float32", "bool", "bfloat16")
+]
 
 
 class AccidentalError(Hazard):
@@ -92,6 +102,8 @@ class Attempt:
     group: "cuda" if the specimens are to be in device memory, and otherwise "".
     scenario: which of the check's scenarios this is.
     explored: a layout to use in place of the scenario's, drawn by `--explore` or given by the user.
+    as_destination: for a consumer that copies, the specimens are its destination and not its source.
+    assumed: the simplest input, while it is still being searched for.
     """
 
     subject: Subject
@@ -99,6 +111,23 @@ class Attempt:
     group: str
     scenario: str
     explored: Case | None = None
+    as_destination: bool = False
+    assumed: SimplestInput | None = None
+
+    @property
+    def operation(self) -> Operation | None:
+        """The consumer, if it is one that returns no array."""
+        consumer = self.subject.consumers[self.protocol]
+        return consumer if isinstance(consumer, Operation) else None
+
+    @property
+    def writes(self) -> bool:
+        """Whether the consumer's job is to write to the specimen."""
+        return self.as_destination or (self.operation is not None and self.operation.kind == "fills")
+
+    def require_result(self) -> None:
+        if self.operation:
+            raise Irrelevant("needs a consumer that returns an array")
 
     @property
     def kind(self) -> str:
@@ -109,6 +138,8 @@ class Attempt:
 
     @property
     def simplest(self) -> SimplestInput:
+        if self.assumed:
+            return self.assumed
         key = (self.subject, self.protocol, self.group)
         if key not in _simplest_inputs:
             _simplest_inputs[key] = self._find_simplest()
@@ -128,6 +159,8 @@ class Attempt:
             return self.explored or plain
         if self.scenario not in STRIDE_SCENARIOS:
             is_about_type = case.dtype != "float32" or case.strides
+            if self.subject.accepts and not case.strides and (is_about_type or case.shape == (3, 4)):
+                case = replace(case, shape=plain.shape)
             return case if is_about_type else replace(case, dtype=plain.dtype)
         old, new = (resolve_dtype(each.dtype).itemsize for each in (case, plain))
         return replace(
@@ -140,6 +173,12 @@ class Attempt:
         """A producer of `values`, or of the simplest input. `options` are those of the specimen's class."""
         simplest = simplest or self.simplest
         values = simplest.case.values() if values is None else values
+        hooks.require_claim(self.subject, values)
+        claimed_shape = options.get("fields", options.get("keys", {})).get("shape")
+        if self.subject.accepts and isinstance(claimed_shape, tuple) and len(claimed_shape) != values.ndim:
+            hooks.require_claim(self.subject, np.zeros((1,) * min(len(claimed_shape), 32), values.dtype))
+        if self.operation and self.operation.kind == "sums":
+            effects.make_summable(values)
         respell = simplest.other_strides and values.strides == compact_strides(values.shape, values.itemsize)
         if self.protocol == DLPACK:
             options["fields"] = ({"strides": None} if respell else {}) | options.get("fields", {})
@@ -150,7 +189,11 @@ class Attempt:
         return CudaArrayInterfaceSpecimen(values, **{"kind": self.kind, **options})
 
     def call(self, obj: object, **keywords: Any) -> Any:
-        return self.subject.consumers[self.protocol](obj, **keywords)
+        if not self.operation:
+            return self.subject.consumers[self.protocol](obj, **keywords)
+        if self.protocol == CUDA_STREAM:
+            raise NotOffered(f"a consumer that {self.operation.kind} arrays takes no stream")
+        return effects.perform(self.operation, obj, self.as_destination, self.specimen)
 
     def take(self, specimen: object, **keywords: Any) -> Any:
         """Raises `Refused` or `AccidentalError` if the consumer raises."""
@@ -171,34 +214,26 @@ class Attempt:
         return names_keyword(self.subject.consumers[self.protocol], keyword) is not False
 
     def read(self, result: Any) -> Array:
-        try:
-            if self.subject.read:
-                with suppress(Exception):
-                    return np.array(self.subject.read(result))
-            return probes.read_values(result)
-        except Unreadable as error:
-            raise Harmful(
-                "the imported array points at unmapped memory", "the producer's values", str(error)
-            ) from None
+        return result.observed if isinstance(result, Effect) else readback.read(self.subject, result)
 
-    def verify(self, result: Any, expected: Array, message: str = "the imported values are wrong") -> None:
-        observed = self.read(result)
-        if expected.ndim == 0 and observed.shape == (1,) and same_values(expected.reshape(1), observed):
-            raise Hazard("a 0-d array gains an axis", "shape ()", "shape (1,)")
-        is_empty_list = isinstance(result, list) and expected.size == observed.size == 0  # it has no shape
-        if not is_empty_list and not same_values(expected, observed):
-            raise Harmful(message, *contrast(expected, observed))
+    def verify(self, result: Any, expected: Array, message: str | None = None) -> None:
+        if isinstance(result, Effect):
+            result.judge(message)
+        else:
+            readback.verify(self.subject, result, expected, message or "the imported values are wrong")
 
     def imports(self, case: Case | None = None, **options: Any) -> str | None:
         """Feeds a legal specimen twice: on a 256-byte boundary, and one element past it."""
         case = case or self.case
+        if case.readonly and self.writes:
+            raise Irrelevant("a read-only array cannot be written")
         offsets = [case.offset] if case.offset or self.explored else [0, resolve_dtype(case.dtype).itemsize]
         refusals = []
         for offset in offsets:
             values = replace(case, offset=offset).values()
             specimen = self.specimen(values, **options)
             try:
-                self.verify(self.take(specimen), values)
+                self._import_and_use(specimen, values)
             except Refused as refusal:
                 refusals.append(refusal.message)
         if len(refusals) == len(offsets):
@@ -227,6 +262,8 @@ class Attempt:
 
     def shares(self, result: Any, storage: Storage) -> bool:
         """Whether `result` views `storage`. May spoil the storage to find out."""
+        if isinstance(result, Effect):
+            return False
         if layout := self.layout_of(result):
             return storage.holds(layout.ptr)
         before = self.read(result)
@@ -237,20 +274,66 @@ class Attempt:
         """Waits for `condition`, importing meanwhile: some libraries release things on their next call."""
         return eventually(condition, lambda: self.take(self.specimen()))
 
+    def _import_and_use(self, specimen: object, values: Array) -> None:
+        result = self.take(specimen)
+        try:
+            self.verify(result, values)
+        except Unavailable:
+            self._use(result, values)  # it may show a fault even in an array that cannot be read
+            raise
+        self._use(result, values)
+
+    def _use(self, result: object, values: Array) -> None:
+        error = None if self.operation else hooks.error_of_use(self.subject, result)
+        if error and (self.scenario == PLAIN or self._can_use_otherwise(values)):
+            raise Broken("the import succeeds, but `use` fails on its result", "a usable array", error)
+
+    def _can_use_otherwise(self, values: Array) -> bool:
+        """The control for `use`, which may simply lack an operation for this type or shape."""
+        plain = replace(self.case, shape=values.shape, strides=None, offset=0, readonly=False).values()
+        for build in (self.subject.make, lambda values: self.take(self.specimen(values))):
+            with suppress(Exception):
+                if build and not hooks.error_of_use(
+                    self.subject, build(plain.astype(values.dtype, copy=False))
+                ):
+                    return True
+        return False
+
     def _find_simplest(self) -> SimplestInput:
         if self.group:
             require_gpu()
-        reasons = []
-        for simplest in (SimplestInput(case, other) for case in _PLAIN_CANDIDATES for other in (False, True)):
-            specimen = self.specimen(simplest=simplest)
+        reasons: list[str] = []
+        early_errors: list[str] = []
+        unclaimed = []
+        candidates = _PLAIN_CANDIDATES + _RARER_CANDIDATES * bool(self.subject.accepts)
+        for simplest in (SimplestInput(case, other) for case in candidates for other in (False, True)):
+            trial = replace(self, assumed=simplest)
             try:
-                self.take(specimen)
+                specimen = trial.specimen()
+            except (hooks.Unclaimed, Unavailable) as obstacle:
+                unclaimed.append(obstacle.message)
+                continue
+            try:
+                trial.take(specimen)
                 if specimen.calls:
                     return simplest
+                early_errors.append("")
             except (Refused, AccidentalError) as refusal:
-                reasons += [refusal.observed or refusal.message] * bool(specimen.calls)
+                (reasons if specimen.calls else early_errors).append(refusal.observed or refusal.message)
+        if not reasons and not early_errors:
+            raise Unavailable(f"the subject's `accepts` takes none of the plain arrays ({unclaimed[0]})")
+        error = f"; {said}" if (said := (reasons or early_errors)[0]) else ""
+        # A lone function is tried on every protocol, so for it an early error means that it lacks this one.
+        is_declared = (
+            len(self.subject.consumers) < len(PROTOCOLS)
+            or len(set(map(id, self.subject.consumers.values()))) > 1
+        )
+        if (
+            self.protocol == CUDA_ARRAY_INTERFACE
+            and self.kind == "cpu"
+            and (reasons or (error and is_declared))
+        ):
+            raise Unavailable(f"needs a GPU: {driver.unavailable_reason()}{error * (not reasons)}")
         if not reasons:
-            raise NotOffered(f"the consumer does not read {self.protocol} from {self.kind} memory")
-        if self.protocol == CUDA_ARRAY_INTERFACE and self.kind == "cpu":
-            raise Unavailable(f"needs a GPU: {driver.unavailable_reason()}")
-        raise Refused(f"the consumer takes no plain array in {self.kind} memory; {reasons[0]}")
+            raise NotOffered(f"the consumer does not read {self.protocol} from {self.kind} memory{error}")
+        raise Refused(f"the consumer takes no plain array in {self.kind} memory{error}")

@@ -12,8 +12,11 @@ import numpy as np
 from conformance.cases import Array, Case, address_of
 from conformance.probes import dlpack
 from conformance.probes.layout import Layout
+from conformance.rules.harness import hooks
 from conformance.subject import Subject, requires_stream
 from conformance.verdicts import Outcome, Refused, show_error
+
+CANNOT_MAKE = "the subject cannot make this case"
 
 
 class Declined(Refused):
@@ -40,19 +43,21 @@ class Sample:
         """A new object that nothing in the suite refers to."""
         if self.case and values is None:
             values = self.case.values()
+        if values is not None:
+            hooks.require_claim(self.subject, values)
         try:
             return self.call_factory(values, **keywords)
         except Outcome:
             raise
         except Exception as error:
-            raise Refused(f"the subject cannot make this case: {show_error(error)}") from None
+            raise Refused(f"{CANNOT_MAKE}: {show_error(error)}") from None
 
     def call_factory(self, values: Array | None, **keywords: Any) -> Any:
         """Supplies a stream if the factory requires one. Unlike `build`, this lets its exception through."""
         if not self.case:
             return self.factory()
         if "stream" not in keywords and requires_stream(self.factory):
-            keywords["stream"] = self.subject.make_stream() if self.subject.make_stream else None
+            keywords["stream"] = hooks.make_stream(self.subject)
         return self.factory(values, **keywords)
 
     @cached_property

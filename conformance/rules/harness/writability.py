@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 from conformance import probes
-from conformance.rules.harness.attempt import Attempt
-from conformance.verdicts import Hazard, Irrelevant
+from conformance.rules.harness.attempt import AccidentalError, Attempt
+from conformance.subject import DLPACK
+from conformance.verdicts import Harmful, Hazard, Irrelevant, Refused
 
 WRITABILITY_SCENARIOS = ("stays-read-only", "stays-writable")
 
@@ -14,6 +16,8 @@ WRITABILITY_SCENARIOS = ("stays-read-only", "stays-writable")
 def judge_writability(attempt: Attempt) -> str | None:
     readonly = attempt.scenario == "stays-read-only"
     specimen = attempt.specimen(replace(attempt.simplest.case, readonly=readonly).values())
+    if attempt.operation:
+        return _judge_operation(attempt, specimen, readonly)
     result = attempt.take(specimen)
     layouts = [layout for _, layout in probes.layouts(result)]
     views = [layout for layout in layouts if specimen.storage.holds(layout.ptr)]
@@ -29,3 +33,19 @@ def judge_writability(attempt: Attempt) -> str | None:
     if not readonly and False not in opinions:
         raise Hazard("writable memory becomes read-only", "a writable view", "a read-only view")
     return None
+
+
+def _judge_operation(attempt: Attempt, specimen: Any, readonly: bool) -> str | None:
+    if not (readonly and attempt.writes):
+        attempt.verify(attempt.take(specimen), specimen.values)
+        return None
+    before, note = specimen.storage.contents(), "the consumer writes nothing"
+    try:
+        attempt.take(specimen)
+    except (Refused, AccidentalError) as refusal:
+        note = refusal.observed or refusal.message
+    if (specimen.storage.contents() != before).any():
+        # The array API standard alone lets a consumer ignore the flag, and leaves the rest to its user.
+        finding = Hazard if attempt.protocol == DLPACK else Harmful
+        raise finding("the consumer writes to read-only memory", "a refusal", "changed values")
+    return note

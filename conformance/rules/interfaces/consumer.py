@@ -144,6 +144,8 @@ def holds_the_exporter(attempt: Attempt) -> str | None:
 def reads_data_from_a_buffer(attempt: Attempt) -> None:
     # A buffer of two items can be mistaken for the (pointer, read-only) pair.
     case = Case("uint8", (2,)) if attempt.scenario == "data-two-bytes" else attempt.case
+    if attempt.writes and "read-only" in attempt.scenario:
+        raise Irrelevant("a read-only array cannot be written")
     values = replace(case, readonly="read-only" in attempt.scenario).values()
     specimen = attempt.specimen(
         values, data="self" if attempt.scenario == "data-none" else "buffer", at_start=True

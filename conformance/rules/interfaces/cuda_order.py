@@ -89,6 +89,7 @@ def waits_for_the_producers_stream(attempt: Attempt) -> str:
 
 @consumer("cai.sync.after-use", IMPORTS, on="pending-read", after=(BEFORE_USE,))
 def holds_the_producer_back(attempt: Attempt) -> str:
+    attempt.require_result()
     require_gpu()
     producer = driver.create_stream()
     specimen = attempt.specimen(stream=producer.handle)
@@ -127,6 +128,7 @@ def holds_the_producer_back(attempt: Attempt) -> str:
 
 @consumer("cai.sync.capture", IMPORTS, BEFORE_USE, on="capture", lenient=True, may_corrupt=True)
 def import_keeps_a_capture_valid(attempt: Attempt) -> None:
+    attempt.require_result()
     with current_stream(attempt.subject) as current:
         specimen = attempt.specimen(stream=current)
         with suppress(Refused):

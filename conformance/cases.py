@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from conformance import guarded
 from conformance.verdicts import Unavailable
 
 Array = NDArray[Any]
@@ -81,12 +82,13 @@ class Case:
     def values(self, seed: int = 0) -> Array:
         """A new NumPy array of this layout. Each `seed` gives other values, and always the same ones.
 
-        Its `base` is a larger block with filler around the values, so a stray read is harmless and shows.
+        Its `base` is a larger block with filler around the values, so a stray read shows. An access
+        beyond the block faults.
         """
         dtype = resolve_dtype(self.dtype)
         strides = self.strides or compact_strides(self.shape, dtype.itemsize)
         low, high = extent(self.shape, strides, dtype.itemsize)
-        block = np.full(high - low + self.offset + ALIGNMENT + 2 * MARGIN, FILLER, np.uint8)
+        block = guarded.allocate(high - low + self.offset + ALIGNMENT + 2 * MARGIN, FILLER)
         start = MARGIN - low
         start += -(address_of(block) + start) % ALIGNMENT + self.offset
         array: Array = np.ndarray(self.shape, dtype, block, start, strides)

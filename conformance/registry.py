@@ -12,6 +12,8 @@ from conformance.rules import CHECKS, TEXTS
 
 EDITION = 1
 
+_USUAL_LEEWAY = "What was seen is clumsy or risky, but the specification does not clearly forbid it."
+
 
 @dataclass(frozen=True)
 class Rule:
@@ -23,6 +25,7 @@ class Rule:
     level: MUST, SHOULD or MAY where a specification speaks, and PRACTICE where none does.
     summary, source, fix: what it asks for, the clause that asks it, and the usual remedy.
     since: the edition of the rule set that added it.
+    leeway: for a MUST, why a finding of status `warn` does not break it. Empty at the other levels.
     """
 
     id: str
@@ -33,6 +36,7 @@ class Rule:
     source: str
     fix: str
     since: int = 1
+    leeway: str = ""
 
 
 def _load(name: str) -> dict[str, Any]:
@@ -49,6 +53,8 @@ def _rules() -> dict[str, Rule]:
             document, _, clause = entry.pop("source").partition(": ")
             source = f"{sources[document]}, {clause}" if clause else sources[document]
             role: Any = "both" if len(roles) == 2 else roles[0]
+            if entry["level"] == "MUST":
+                entry.setdefault("leeway", _USUAL_LEEWAY)
             rules[rule_id] = Rule(rule_id, protocol, role, source=source, **entry)
     return rules
 

@@ -15,6 +15,7 @@ class Verdict:
 
     applies: if false, it is left out of the report.
     blocks: the rules that depend on this one must not run, even if the status is no failure.
+    passable: the rules that depend on this one can run, even though the status is a failure.
     gated: a stream gate worked in the check.
     ruined: CUDA can no longer be used in the process that ran the check, so the worker must restart.
     """
@@ -27,6 +28,7 @@ class Verdict:
     blocks: bool = False
     gated: bool = False
     ruined: bool = False
+    passable: bool = False
 
 
 class Outcome(Exception):
@@ -42,6 +44,7 @@ class Outcome(Exception):
     applies: ClassVar[bool] = True
     blocks: ClassVar[bool] = False
     ruins: ClassVar[bool] = False
+    passable: ClassVar[bool] = False
 
     def __init__(self, message: str, expected: str = "", observed: str = "") -> None:
         super().__init__(message)
@@ -54,10 +57,22 @@ class Broken(Outcome):
     """The rule is broken: a failure under a MUST, a warning otherwise."""
 
 
+class Slip(Broken):
+    """As `Broken`, for a fault of form that later rules can read past, such as a list for a tuple."""
+
+    passable = True
+
+
 class Harmful(Outcome):
     """Wrong values, a leak or memory freed early: a failure whatever the rule's level."""
 
     status = "fail"
+
+
+class Leak(Harmful):
+    """Memory that is never freed. Unlike memory freed early, it does not disturb later rules."""
+
+    passable = True
 
 
 class Hazard(Outcome):

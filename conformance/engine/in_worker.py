@@ -116,10 +116,11 @@ def first_error_of_a_dead_variant(group: str) -> Verdict:
     return _verdict_of(build_any, "fail")
 
 
-def run_check(rule_id: str, role: Role, case_id: CaseId) -> Verdict:
+def run_check(rule_id: str, role: Role, case_id: CaseId, off_boundary: bool = True) -> Verdict:
     if role == "producer":
         return _run(CHECKS[rule_id, role], partial(sample_of, case_id))
     attempt = Attempt(_loaded[0].subject, RULES[rule_id].protocol, case_id.group, case_id.label, case_id.case)
+    attempt.also_off_boundary = off_boundary
     verdict = _run(CHECKS[rule_id, role], lambda: attempt)
     if not (attempt.operation and attempt.operation.kind == "copies") or verdict.status == "fail":
         return verdict
@@ -199,6 +200,7 @@ def _verdict_of(action: Callable[[], str | None], broken: Status) -> Verdict:
                 outcome.applies,
                 outcome.blocks,
                 ruined=outcome.ruins,
+                passable=outcome.passable,
             )
         except Exception as error:
             verdict = Verdict("skipped", without_addresses(f"{UNFINISHED}: {show_error(error)}"))

@@ -3,8 +3,10 @@
 A producer with wrong strides would fail every rule that reads its values, and one that crashes would crash
 under all of them. So each check names the rules that come before it (`needs` and `after`), and these form a
 graph with no cycles. Asked for the verdict of a check on a case, the scheduler first gets the verdicts of
-those earlier rules, running them if need be, whether or not the user selected them. If one has failed, the
-check is skipped and says which. Otherwise it runs in the worker. The invariants are:
+those earlier rules, running them if need be, whether or not the user selected them. If one has failed on
+that case, the check is skipped and says which. A consumer's rules have scenarios of their own, so there it is
+the earlier rule's first scenario that counts, and any `controls`. Otherwise the check runs in the worker.
+The invariants are:
 
 - A verdict is decided once and remembered, so rules can be asked for one at a time and in any order.
 - No crash or hang is lost, even under a rule that nobody selected: `deaths` lists them all.
@@ -25,12 +27,12 @@ from itertools import takewhile
 from conformance.engine import in_worker
 from conformance.engine.case_selection import Plan, case_name
 from conformance.engine.in_worker import CaseId, SubjectInfo
-from conformance.isolation.worker import Crashed, TimedOut, Worker
+from conformance.isolation.worker import Crashed, Garbled, TimedOut, Worker
 from conformance.probes import native
 from conformance.registry import RULES
 from conformance.results import FAILURES, FINDINGS, NO_CASE, Result, Status
 from conformance.rules import CHECKS, Check, RunsOn
-from conformance.rules.harness.attempt import PLAIN, PLAIN_RULES
+from conformance.rules.harness.attempt import ARRAY_IMPORT_RULES, OFF_BOUNDARY, PLAIN, PLAIN_RULES, UNALIGNED
 from conformance.verdicts import Verdict, without_addresses
 
 _DEATHS = ("crash", "timeout")
@@ -52,6 +54,7 @@ class Scheduler:
         self.deaths: list[tuple[str, str, Verdict]] = []
         """The rule, the case and the verdict of every crash and hang so far, whoever asked for the check."""
         self._may_be_corrupt = False
+        self._off_boundary: dict[tuple[str, str], bool] = {}
         self._variants: dict[str, Verdict] = {}
         self._verdicts: dict[tuple[Check, CaseId], Verdict] = {}
         self._representatives: dict[tuple[Check, CaseId], CaseId | None] = {}
@@ -95,30 +98,37 @@ class Scheduler:
         needs = (check.rule,) if follows_plain else check.needs
         for rule in (*needs, *check.after):
             earlier = CHECKS[rule, check.role]
-            verdicts = [
-                self._verdict(earlier, other, plan) for other in self._counterparts(earlier, case_id, plan)
-            ]
-            for verdict in verdicts:
-                if verdict.blocks and verdict.status == "skipped":
-                    return verdict
-                if verdict.blocks or verdict.status in FAILURES:
-                    return _not_run(f"depends on {rule}, which gave {verdict.status}")
-            if rule in needs and verdicts[0].status in ("skipped", "unsupported"):
-                return Verdict(verdicts[0].status, verdicts[0].message, applies=False)
+            verdict = self._verdict(earlier, self._counterpart(earlier, case_id, plan), plan)
+            if verdict.blocks and verdict.status == "skipped":
+                return verdict
+            if verdict.blocks or (verdict.status in FAILURES and not verdict.passable):
+                return _not_run(f"depends on {rule}, which gave {verdict.status}")
+            if rule in needs and verdict.status in ("skipped", "unsupported"):
+                return Verdict(verdict.status, verdict.message, applies=False)
+        return self._failed_control(check, case_id, plan)
+
+    def _failed_control(self, check: Check, case_id: CaseId, plan: Plan) -> Verdict | None:
+        """A scenario is not blamed for what goes wrong without the thing that it varies."""
+        for control in () if case_id.case else check.controls.get(case_id.label, ()):
+            rule, _, scenario = control.partition("/")
+            verdict = self._verdict(CHECKS[rule, "consumer"], CaseId(case_id.group, scenario), plan)
+            if verdict.blocks and verdict.status == "skipped":
+                return verdict
+            if verdict.status in FINDINGS:
+                return _not_run(f"depends on {rule}, which gave {verdict.status} for {scenario}")
         return None
 
-    def _counterparts(self, earlier: Check, case_id: CaseId, plan: Plan) -> list[CaseId]:
-        """The cases on which the rule `earlier` must have held for a later check to run on `case_id`."""
+    def _counterpart(self, earlier: Check, case_id: CaseId, plan: Plan) -> CaseId:
+        """The case on which the rule `earlier` must have held for a later check to run on `case_id`."""
         if earlier.role == "consumer":
-            scenarios = (PLAIN,) if earlier.rule in PLAIN_RULES else earlier.scenarios
-            return [CaseId(case_id.group, scenario) for scenario in scenarios]
+            return CaseId(case_id.group, earlier.scenarios[0])
         if earlier.runs_on is RunsOn.FIRST_CASE and case_id.case:
             peers = plan.peers(earlier, case_id)
             if (earlier, peers[0]) not in self._representatives:
                 viable = (peer for peer in peers if not self._obstacle(earlier, peer, plan))
                 self._representatives[earlier, peers[0]] = next(viable, None)
-            return [self._representatives[earlier, peers[0]] or case_id]
-        return [case_id]
+            return self._representatives[earlier, peers[0]] or case_id
+        return case_id
 
     def _decide(self, check: Check, case_id: CaseId, plan: Plan) -> Verdict:
         """Runs a check that no earlier rule stands in the way of, unless it would only repeat a crash.
@@ -175,7 +185,8 @@ class Scheduler:
         return self._variants[group] if self._variants[group].status == "skipped" else None
 
     def _execute(self, check: Check, case_id: CaseId) -> Verdict:
-        verdict = self._call(in_worker.run_check, check.rule, check.role, case_id)
+        off_boundary = check.role == "consumer" and self._takes_data_off_boundary(check, case_id)
+        verdict = self._call(in_worker.run_check, check.rule, check.role, case_id, off_boundary)
         self.gates_worked += verdict.gated
         if check.at_exit and verdict.status == "pass":
             verdict = self._shut_down()
@@ -187,10 +198,26 @@ class Scheduler:
         self._deaths[_protocol_and_case(check, case_id)] += verdict.status in _DEATHS
         return verdict
 
+    def _takes_data_off_boundary(self, check: Check, case_id: CaseId) -> bool:
+        """The control for alignment. If it fails, one scenario says so, and the rest get aligned data."""
+        rule = f"{check.rule.partition('.')[0]}.import.values"
+        if rule not in ARRAY_IMPORT_RULES or case_id.label in (PLAIN, UNALIGNED):
+            return False
+        if (rule, case_id.group) not in self._off_boundary:
+            verdict = self._call(in_worker.run_check, rule, "consumer", CaseId(case_id.group, OFF_BOUNDARY))
+            self._off_boundary[rule, case_id.group] = verdict.status not in FINDINGS
+            if verdict.status in _DEATHS:
+                name = case_name(check, CaseId(case_id.group, UNALIGNED))
+                self.deaths.append((rule, name, verdict))
+        return self._off_boundary[rule, case_id.group]
+
     def _call(self, function: Callable[..., Verdict], *arguments: object) -> Verdict:
         """Calls the worker. A failure from a process that may be corrupt is tried again in a fresh one."""
         try:
             verdict = self.worker.call(function, *arguments, timeout=self.timeout)
+            if not isinstance(verdict, Verdict):
+                self.worker.restart()
+                raise Garbled
         except (Crashed, TimedOut) as death:
             verdict = _crash_or_timeout(death)
         is_suspect = self._may_be_corrupt and (verdict.status in FAILURES or verdict.ruined)

@@ -100,7 +100,8 @@ class SubjectRun:
                 on_progress(done, len(chosen))
         # A crash in a rule or a case that was run only because a chosen one depends on it.
         told = {(result.rule, result.case) for result in results}
-        return results + [death for death in deaths if (death.rule, death.case) not in told]
+        untold = {(death.rule, death.case): death for death in deaths}
+        return results + [death for key, death in untold.items() if key not in told]
 
     def _remember_deaths(
         self, rule: str, plan: Plan, new: Sequence[tuple[str, str, Verdict]]

@@ -7,7 +7,8 @@ the imports once and then forks a "copy" to serve the calls. After a crash only 
 process that has a second thread or has started CUDA cannot be forked safely; then the original serves the
 calls itself, and a restart spawns it again. `child.py` is the other end. The invariants are:
 
-- Every call ends, with a value, the function's exception, `Crashed` or `TimedOut`.
+- Every call ends, with a value, the function's exception, `Crashed` or `TimedOut`. A reply that cannot be
+  read counts as a crash.
 - After a crash, a timeout or `restart`, the next call gets a process that no earlier call has touched.
 - Nothing that the process prints reaches the caller's output. The end of its stderr comes with the error.
 - On Linux no worker outlives its parent. The parent holds one end of a pipe, the "lifeline", and when that
@@ -20,6 +21,7 @@ import os
 import pickle
 import signal
 import socket
+import struct
 import subprocess
 import sys
 import tempfile
@@ -41,6 +43,9 @@ T = TypeVar("T")
 DEFAULT_TIMEOUT = 30.0
 START_TIMEOUT = 180.0
 STDERR_TAIL = 8192
+
+_LONGEST_REPLY = 1 << 27
+_LONGEST_STALL = struct.pack("ll", 20, 0)  # seconds and microseconds, in the middle of a reply
 
 # Our two packages are imported from where the parent found them, before the parent's path takes over.
 _BOOTSTRAP = """
@@ -74,6 +79,16 @@ class Crashed(Exception):
         if self.signal:
             return f"the process was killed by {self.signal}"
         return f"the process exited with status {self.returncode}"
+
+
+class Garbled(Crashed):
+    """The reply makes no sense: the process has corrupted its own memory, or written to our channel."""
+
+    def __init__(self, returncode: int = 0, stderr: str = "") -> None:
+        super().__init__(returncode, stderr)
+
+    def __str__(self) -> str:
+        return "the process garbled its reply, as after a stray write or with invalid text"
 
 
 class TimedOut(Exception):
@@ -225,9 +240,23 @@ class _Interpreter:
                 if time.monotonic() > deadline:
                     raise TimedOut(timeout, self._stderr_tail())
             if channel.poll():
-                reply: tuple[bool, Any] = pickle.loads(channel.recv_bytes())
-                return reply
+                return self._reply(channel)
         raise self._ending(timeout)
+
+    def _reply(self, channel: Connection) -> tuple[bool, Any]:
+        try:
+            data = channel.recv_bytes(_LONGEST_REPLY)
+        except ConnectionError:
+            raise
+        except OSError:  # a length that no reply has, or one that the rest never lives up to
+            raise Garbled(stderr=self._stderr_tail()) from None
+        try:
+            returned, answer = pickle.loads(data)
+        except Exception:
+            raise Garbled(stderr=self._stderr_tail()) from None
+        if not (returned is True or isinstance(answer, BaseException)):
+            raise Garbled(stderr=self._stderr_tail())
+        return returned, answer
 
     def finalize(self, timeout: float) -> Crashed:
         self._stderr.truncate(0)
@@ -281,6 +310,7 @@ def _channel() -> tuple[Connection, socket.socket]:
     ours, theirs = socket.socketpair()
     ours.setblocking(True)  # whatever socket.setdefaulttimeout says
     theirs.setblocking(True)
+    ours.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, _LONGEST_STALL)
     return Connection(ours.detach()), theirs
 
 

@@ -76,11 +76,23 @@ def request(obj: Any, **keywords: Any) -> object:
 
 
 def looks_versioned(capsule: object) -> bool:
-    """Judges by the bytes, not the name: the legacy struct opens with a pointer, the other with a version."""
-    head = read_struct(abi.DLManagedTensor, native.capsule_pointer(capsule)).dl_tensor.data
-    if head == 0:
-        return b"versioned" in (native.capsule_name(capsule) or b"")
-    return bool(head & 0xFFFFFFFF < 256 and head >> 32 < 256)
+    """Judges by the bytes, if they tell: the legacy struct opens with a pointer, the other a version."""
+    tensor = read_struct(abi.DLManagedTensor, native.capsule_pointer(capsule)).dl_tensor
+    if tensor.data & 0xFFFFFFFF >= 256 or tensor.data >> 32 >= 256:
+        return False
+    # A small number may also be the pointer of an empty tensor. So see which struct the other members fit.
+    as_versioned = _is_plausible(native.capsule_pointer(capsule), versioned=True)
+    if as_versioned != _is_plausible(native.capsule_pointer(capsule), versioned=False):
+        return as_versioned
+    return b"versioned" in (native.capsule_name(capsule) or b"")
+
+
+def _is_plausible(address: int, *, versioned: bool) -> bool:
+    try:
+        tensor = decode_managed(address, versioned=versioned)
+    except Malformed:
+        return False
+    return tensor.device[0] in abi.DEVICE_TYPES and 0 not in tensor.dtype[1:]
 
 
 def decode(capsule: object) -> Tensor:

@@ -16,6 +16,8 @@ _LONGEST_CHAIN = 8
 class BadReturn(Malformed):
     """A slot's result and the Python error state contradict each other."""
 
+    blocks = True
+
 
 def find_table(obj: object) -> abi.DLPackExchangeAPI:
     """The table of major version 1, which may lie down the chain of older tables."""

@@ -9,13 +9,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from conformance import guarded
 from conformance.cases import ALIGNMENT, FILLER, MARGIN, Array, address_of
 from conformance.probes.layout import Layout
 from conformance.probes.memory import LEGACY_STREAM, read_device, read_host
 from conformance.verdicts import Unavailable
 from interop import driver
 
-SPOILED = 0xDD
+SPOILED = guarded.SPOILED
 
 # Freeing CUDA memory synchronizes the device, which must not happen behind a shut gate.
 _spare: defaultdict[tuple[str, int], list[driver.Memory]] = defaultdict(list)
@@ -44,7 +45,7 @@ class Storage:
         self.kind = kind
         self._memory: driver.Memory | None = None
         span, first = span_of(values)
-        self.image = np.full(1 << (len(span) + 2 * MARGIN + ALIGNMENT).bit_length(), FILLER, np.uint8)
+        self.image = guarded.allocate(len(span) + 2 * MARGIN + ALIGNMENT, FILLER)
         self.base = address_of(self.image)
         if kind != "cpu":
             require_gpu()

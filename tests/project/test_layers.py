@@ -9,8 +9,8 @@ from support.isolation import ROOT
 LAYERS = {
     "interop": "errors compatibility memory driver protocols transfer viewing handoffs authoring adapters",
     "conformance": (
-        "results verdicts operations subject cases strategies probes specimens gate isolation subjects "
-        "rules registry engine reports ci matrix cli __main__"
+        "results verdicts operations subject guarded cases strategies probes specimens gate isolation "
+        "subjects rules registry engine reports ci matrix cli __main__"
     ),
 }
 ORDER = [f"{package}.{layer}" for package, layers in LAYERS.items() for layer in layers.split()]

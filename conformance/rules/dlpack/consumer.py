@@ -10,13 +10,22 @@ import numpy as np
 
 from conformance.cases import STANDARD, Case
 from conformance.probes import abi, dlpack
-from conformance.rules.harness.attempt import STRIDE_SCENARIOS, VALUE_SCENARIOS, AccidentalError, Attempt
+from conformance.rules.harness import hooks
+from conformance.rules.harness.attempt import (
+    STRIDE_SCENARIOS,
+    VALUE_SCENARIOS,
+    AccidentalError,
+    Attempt,
+    stride_controls,
+)
 from conformance.rules.harness.declare import consumer
 from conformance.rules.harness.writability import WRITABILITY_SCENARIOS, judge_writability
 from conformance.specimens import DLPackSpecimen
-from conformance.verdicts import Broken, Harmful, Hazard, Irrelevant, NotOffered, Refused, show, show_error
+from conformance.verdicts import Broken, Hazard, Irrelevant, NotOffered, Refused, show, show_error
 
 IMPORTS = "dlpack.import.values"
+LEGACY_ANSWER = ("dlpack.version.verify/legacy-answer",)
+"""The control for a scenario that has a legacy capsule."""
 
 _UNKNOWN = 99
 _MALFORMED: dict[str, tuple[str, dict[str, Any]]] = {
@@ -34,17 +43,20 @@ _MALFORMED: dict[str, tuple[str, dict[str, Any]]] = {
 
 @consumer(IMPORTS, on=(*VALUE_SCENARIOS, "bfloat16", "float8_e4m3fn"))
 def imports_the_values(attempt: Attempt) -> str | None:
-    if attempt.scenario == "unaligned" and attempt.kind != "cpu":
-        raise Irrelevant("a GPU cannot read misaligned elements")
-    return attempt.imports()
+    return attempt.imports_the_scenario()
 
 
-@consumer("dlpack.strides.elements", IMPORTS, on=STRIDE_SCENARIOS)
+@consumer("dlpack.strides.elements", IMPORTS, on=STRIDE_SCENARIOS, controls=stride_controls(IMPORTS))
 def follows_the_strides(attempt: Attempt) -> str | None:
     return attempt.imports()
 
 
-@consumer("dlpack.strides.null-legacy", IMPORTS, on=("null-strides", "null-strides-0-d"))
+@consumer(
+    "dlpack.strides.null-legacy",
+    IMPORTS,
+    on=("null-strides", "null-strides-0-d"),
+    controls={"null-strides-0-d": (f"{IMPORTS}/0-d",)},
+)
 def reads_null_strides_as_compact(attempt: Attempt) -> str | None:
     case = replace(attempt.case, shape=()) if attempt.scenario.endswith("0-d") else attempt.case
     fields = {"strides": None} if case.shape else {"strides": None, "shape": None}
@@ -55,19 +67,25 @@ def reads_null_strides_as_compact(attempt: Attempt) -> str | None:
     "dlpack.data.byte-offset",
     IMPORTS,
     on=("byte-offset", "byte-offset-null-strides"),
-    after=("dlpack.strides.null-legacy",),
+    controls={
+        "byte-offset-null-strides": (
+            "dlpack.data.byte-offset/byte-offset",
+            "dlpack.strides.null-legacy/null-strides",
+        )
+    },
 )
 def adds_the_byte_offset(attempt: Attempt) -> str | None:
     if attempt.scenario == "byte-offset":
         return attempt.imports(byte_offset=64)
-    try:
-        attempt.imports(byte_offset=64)
-    except (Harmful, AccidentalError):
-        raise Irrelevant("the offset fails with strides too") from None
     return attempt.imports(byte_offset=64, version=(1, 0), fields={"strides": None})
 
 
-@consumer("dlpack.data.empty-null", IMPORTS, on="empty-null-data")
+@consumer(
+    "dlpack.data.empty-null",
+    IMPORTS,
+    on="empty-null-data",
+    controls={"empty-null-data": (f"{IMPORTS}/empty",)},
+)
 def takes_null_data_when_empty(attempt: Attempt) -> str | None:
     plain = attempt.case
     return attempt.imports(replace(plain, shape=(0, *plain.shape[1:])), fields={"data": 0})
@@ -193,11 +211,22 @@ def reads_a_newer_minor_version(attempt: Attempt) -> str | None:
 
 @consumer("dlpack.flags.read-only-ignored", IMPORTS, on="read-only")
 def imports_read_only_data(attempt: Attempt) -> str | None:
-    return attempt.imports(replace(attempt.simplest.case, readonly=True))
+    require_versioned(attempt)  # the specimen itself refuses to put read-only data in a legacy capsule
+    try:
+        return attempt.imports(replace(attempt.simplest.case, readonly=True))
+    except hooks.Unclaimed:
+        raise
+    except Refused as refusal:
+        raise Broken(
+            "read-only data is refused", "the array, with the flag kept or ignored", refusal.message
+        ) from None
 
 
 @consumer(
-    "dlpack.flags.read-only", IMPORTS, on=WRITABILITY_SCENARIOS, after=("dlpack.flags.read-only-ignored",)
+    "dlpack.flags.read-only",
+    IMPORTS,
+    on=WRITABILITY_SCENARIOS,
+    controls={"stays-read-only": ("dlpack.flags.read-only-ignored/read-only",)},
 )
 def keeps_the_read_only_flag(attempt: Attempt) -> str | None:
     require_versioned(attempt)
@@ -208,7 +237,7 @@ def keeps_the_read_only_flag(attempt: Attempt) -> str | None:
     "dlpack.copy.true",
     IMPORTS,
     on=("copy-true", "copy-true-legacy-producer"),
-    after=("dlpack.version.verify",),
+    controls={"copy-true-legacy-producer": LEGACY_ANSWER},
 )
 def copies_when_told_to(attempt: Attempt) -> None:
     legacy = attempt.scenario.endswith("legacy-producer")
@@ -217,7 +246,15 @@ def copies_when_told_to(attempt: Attempt) -> None:
         raise Broken("copy=True shares the producer's memory", "new memory", "the producer's own")
 
 
-@consumer("dlpack.copy.false", IMPORTS, on=("copy-false", "copy-false-unaligned", "copy-false-stepped"))
+@consumer(
+    "dlpack.copy.false",
+    IMPORTS,
+    on=("copy-false", "copy-false-unaligned", "copy-false-stepped"),
+    controls={
+        "copy-false-unaligned": (f"{IMPORTS}/unaligned",),
+        "copy-false-stepped": ("dlpack.strides.elements/stepped-1-d",),
+    },
+)
 def shares_when_told_to(attempt: Attempt) -> None:
     plain = attempt.simplest.case
     itemsize = plain.values().itemsize

@@ -20,6 +20,7 @@ from conformance.verdicts import (
     Irrelevant,
     NotOffered,
     Refused,
+    Slip,
     is_accident,
     show,
     show_error,
@@ -49,7 +50,8 @@ def has_both_methods(sample: Sample) -> None:
     if len(missing) == 2:
         raise NotOffered("the object does not offer DLPack")
     if missing:
-        raise Broken(f"{missing[0]} is missing", "both __dlpack__ and __dlpack_device__", "only one")
+        finding = Broken if "__dlpack__" in missing else Slip
+        raise finding(f"{missing[0]} is missing", "both __dlpack__ and __dlpack_device__", "only one")
 
 
 @producer(CAPSULE, METHODS)
@@ -97,6 +99,8 @@ def struct_is_readable(sample: Sample) -> None:
 
 @producer(DEVICE, CAPSULE)
 def device_is_a_pair(sample: Sample) -> None:
+    if not _has_method(sample.obj, "__dlpack_device__"):
+        raise Irrelevant(f"{METHODS} reports that __dlpack_device__ is missing")
     try:
         device = dlpack.announced_device(sample.obj)
     except Exception as error:
@@ -106,7 +110,8 @@ def device_is_a_pair(sample: Sample) -> None:
         and len(device) == 2
         and all(isinstance(n, int | np.integer) for n in device)
     ):
-        raise Broken(
+        is_list = isinstance(device, list) and [isinstance(n, int) for n in device] == [True, True]
+        raise (Slip if is_list else Broken)(
             "__dlpack_device__ does not give a pair of ints", "(device type, device id)", show(device)
         )
     if device[0] not in abi.DEVICE_TYPES or device[1] < 0:

@@ -15,7 +15,7 @@ from conformance.rules.dlpack.requests import FRESH
 from conformance.rules.harness.declare import producer
 from conformance.rules.harness.lifetime import DroppableArray, find_leak
 from conformance.rules.harness.sample import Declined, Sample
-from conformance.verdicts import Broken, Harmful, Hazard, Irrelevant, NotOffered, Unavailable, show
+from conformance.verdicts import Broken, Harmful, Hazard, Irrelevant, Leak, NotOffered, Unavailable, show
 
 LIFETIME = "dlpack.lifetime.data"
 DESTRUCTOR = "dlpack.capsule.destructor"
@@ -51,6 +51,7 @@ def memory_outlives_the_array(sample: Sample) -> None:
 def destructor_follows_the_name(sample: Sample) -> None:
     for legacy in sample.struct_kinds:
         _judge_consumed(sample, legacy)
+    for legacy in sample.struct_kinds:  # only now, since a leak lets later rules run
         _judge_unconsumed(sample, legacy)
 
 
@@ -149,7 +150,7 @@ def _judge_unconsumed(sample: Sample, legacy: bool) -> None:
         return
     message = "dropping an unconsumed capsule leaks the export"
     if not native.has_destructor(tensor.capsule):
-        raise Harmful(message, "a destructor that runs the deleter", "no destructor")
+        raise Leak(message, "a destructor that runs the deleter", "no destructor")
     native.tap_deleter(tensor.deleter_field)
     del tensor
     gc.collect()
@@ -157,7 +158,7 @@ def _judge_unconsumed(sample: Sample, legacy: bool) -> None:
     if not native.tapped_calls() and (
         leak := find_leak(sample, lambda obj: sample.export(obj, legacy=legacy))
     ):
-        raise Harmful(message, "a destructor that runs the deleter", leak)
+        raise Leak(message, "a destructor that runs the deleter", leak)
 
 
 def _require_deleter(sample: Sample) -> None:

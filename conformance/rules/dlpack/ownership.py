@@ -6,12 +6,22 @@ import gc
 from typing import Any
 
 from conformance.probes import abi, native
-from conformance.rules.dlpack.consumer import IMPORTS, require_versioned
+from conformance.rules.dlpack.consumer import IMPORTS, LEGACY_ANSWER, require_versioned
 from conformance.rules.harness.attempt import AccidentalError, Attempt
 from conformance.rules.harness.declare import consumer
 from conformance.rules.harness.release import judge_use_after_release
 from conformance.specimens import DLPackSpecimen, Export
-from conformance.verdicts import Broken, Harmful, Hazard, Irrelevant, Refused, Unavailable, show, show_error
+from conformance.verdicts import (
+    Broken,
+    Harmful,
+    Hazard,
+    Irrelevant,
+    Refused,
+    Slip,
+    Unavailable,
+    show,
+    show_error,
+)
 
 RENAME = "dlpack.capsule.rename"
 ONCE = "dlpack.deleter.once"
@@ -30,7 +40,7 @@ class _ProducersError(BufferError):
     pass
 
 
-@consumer(RENAME, IMPORTS, on=_STRUCTS, after=("dlpack.version.verify",))
+@consumer(RENAME, IMPORTS, on=_STRUCTS, controls={"legacy": LEGACY_ANSWER})
 def renames_the_capsule(attempt: Attempt) -> str | None:
     specimen = _specimen_of_struct(attempt, keep_capsules=True)
     result = attempt.take(specimen)
@@ -42,12 +52,14 @@ def renames_the_capsule(attempt: Attempt) -> str | None:
         gc.collect()
         if not shares and not export.deleter_calls:
             return "the consumer copies, and leaves the capsule to its destructor"
+        # Whether that frees the memory early, or twice, is for the rule on the deleter to say.
+        raise Hazard("the consumed capsule keeps its name", show(expected), show(name, 40))
     if name != expected:
-        raise Broken("the consumed capsule is not renamed as it must be", show(expected), show(name, 40))
+        raise Slip("the consumed capsule is not renamed as it must be", show(expected), show(name, 40))
     return None
 
 
-@consumer("dlpack.capsule.name-static", IMPORTS, RENAME, on="name-after-release")
+@consumer("dlpack.capsule.name-static", IMPORTS, on="name-after-release")
 def name_outlives_the_result(attempt: Attempt) -> None:
     specimen = attempt.specimen(keep_capsules=True)
     result = attempt.take(specimen)
@@ -59,7 +71,7 @@ def name_outlives_the_result(attempt: Attempt) -> None:
         raise Broken("the capsule's new name is freed with the result", show(name), "other bytes")
 
 
-@consumer(ONCE, IMPORTS, on=_STRUCTS, after=(RENAME,))
+@consumer(ONCE, IMPORTS, on=_STRUCTS, controls={"legacy": LEGACY_ANSWER})
 def deletes_once_when_done(attempt: Attempt) -> None:
     judge_deletion(attempt, [_specimen_of_struct(attempt, spoil_on_delete=True)])
 
@@ -77,7 +89,12 @@ def deletes_what_it_refuses(attempt: Attempt) -> None:
     _judge_count(attempt, specimen.exports, "a refused tensor")
 
 
-@consumer("dlpack.deleter.nullable", IMPORTS, on=[f"null-deleter-{kind}" for kind in _STRUCTS], after=(ONCE,))
+@consumer(
+    "dlpack.deleter.nullable",
+    IMPORTS,
+    on=[f"null-deleter-{kind}" for kind in _STRUCTS],
+    controls={"null-deleter-legacy": LEGACY_ANSWER},
+)
 def copes_with_a_null_deleter(attempt: Attempt) -> None:
     specimen = _specimen_of_struct(attempt, fields={"deleter": 0})
     attempt.verify(attempt.take(specimen), specimen.values)
@@ -91,7 +108,8 @@ def copes_with_a_null_deleter(attempt: Attempt) -> None:
     "dlpack.capsule.single-use",
     IMPORTS,
     on=[f"consumed-{kind}" for kind in _STRUCTS],
-    after=("dlpack.version.verify",),
+    controls={"consumed-legacy": LEGACY_ANSWER},
+    lenient=True,
     may_corrupt=True,
 )
 def refuses_a_consumed_capsule(attempt: Attempt) -> str:

@@ -42,6 +42,9 @@ from conformance.verdicts import (
 from interop import driver
 
 PLAIN = "plain"
+UNALIGNED = "unaligned"
+OFF_BOUNDARY = "off-boundary"
+"""A control that is not reported by itself: the plain array, one element past a 256-byte boundary."""
 MEMORY_GROUPS = {
     DLPACK: ("", "cuda"),
     ARRAY_INTERFACE: ("",),
@@ -60,6 +63,18 @@ STRIDE_SCENARIOS = (
     *("fortran", "permuted", "padded-rows", "stepped", "stepped-1-d", "reversed", "broadcast"),
     *("length-1", "length-1-zero-stride", "column"),
 )
+
+
+def stride_controls(import_rule: str) -> dict[str, tuple[str, ...]]:
+    """For the stride scenarios that differ from the plain array in more than strides."""
+    others = {
+        "permuted": ["3-d"],
+        "length-1": ["3-d"],
+        "stepped-1-d": ["1-d"],
+        "odd-stride": ["1-d", UNALIGNED],
+    }
+    return {scenario: tuple(f"{import_rule}/{name}" for name in names) for scenario, names in others.items()}
+
 
 _PLAIN_CANDIDATES = [
     Case(dtype, shape)
@@ -103,6 +118,7 @@ class Attempt:
     scenario: which of the check's scenarios this is.
     explored: a layout to use in place of the scenario's, drawn by `--explore` or given by the user.
     as_destination: for a consumer that copies, the specimens are its destination and not its source.
+    also_off_boundary: legal specimens are fed a second time, one element past a 256-byte boundary.
     assumed: the simplest input, while it is still being searched for.
     """
 
@@ -112,6 +128,7 @@ class Attempt:
     scenario: str
     explored: Case | None = None
     as_destination: bool = False
+    also_off_boundary: bool = True
     assumed: SimplestInput | None = None
 
     @property
@@ -222,12 +239,24 @@ class Attempt:
         else:
             readback.verify(self.subject, result, expected, message or "the imported values are wrong")
 
+    def imports_the_scenario(self) -> str | None:
+        """The check of the rules on imported values."""
+        if self.scenario in (OFF_BOUNDARY, UNALIGNED):
+            plain = self.simplest.case
+            with suppress(Refused):
+                self.imports(replace(plain, offset=resolve_dtype(plain.dtype).itemsize))
+            if self.scenario == OFF_BOUNDARY or self.kind != "cpu":
+                raise Irrelevant("a GPU cannot read misaligned elements")
+        return self.imports()
+
     def imports(self, case: Case | None = None, **options: Any) -> str | None:
         """Feeds a legal specimen twice: on a 256-byte boundary, and one element past it."""
         case = case or self.case
         if case.readonly and self.writes:
             raise Irrelevant("a read-only array cannot be written")
-        offsets = [case.offset] if case.offset or self.explored else [0, resolve_dtype(case.dtype).itemsize]
+        offsets = [case.offset]
+        if self.also_off_boundary and not (case.offset or self.explored):
+            offsets.append(resolve_dtype(case.dtype).itemsize)
         refusals = []
         for offset in offsets:
             values = replace(case, offset=offset).values()

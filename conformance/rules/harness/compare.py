@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -54,11 +55,26 @@ def contrast(expected: Array, observed: Array) -> tuple[str, str]:
         return f"shape {expected.shape}", f"shape {observed.shape}"
     index = tuple(int(i) for i in np.argwhere(np.atleast_1d(_mismatches(expected, observed)))[0])
     index = index[: expected.ndim]
-    halves = [f"{side[index]!s} ({side.dtype.name})" for side in (expected, observed)]
+    halves = [f"{_spell(side, index)} ({side.dtype.name})" for side in (expected, observed)]
     # They may differ only in digits that a narrow type does not print.
-    if str(expected[index]) == str(observed[index]):
+    if _spell(expected, index) == _spell(observed, index):
         halves[1] = f"{observed[index].item()} ({observed.dtype.name})"
     return f"{halves[0]} at {list(index)}", halves[1]
+
+
+def _spell(array: Array, index: tuple[int, ...]) -> str:
+    """NumPy makes a character of any four bytes, and Python cannot encode a string of invalid ones."""
+    element = array[tuple(slice(at, at + 1) for at in index) or None].reshape(())
+    return f"bytes {element.tobytes().hex(' ', -4)}" if _has_invalid_text(element) else str(element[()])
+
+
+def _has_invalid_text(array: Array) -> bool:
+    if array.dtype.names:
+        return any(_has_invalid_text(array[name]) for name in array.dtype.names)
+    if array.dtype.kind != "U" or not array.size:
+        return False
+    codes = np.frombuffer(array.tobytes(), np.dtype(np.uint32).newbyteorder(array.dtype.byteorder))
+    return bool((codes > sys.maxunicode).any())
 
 
 def blame(sample: Sample, layout: Layout, *causes: Cause) -> None:
@@ -90,6 +106,12 @@ def diagnose(sample: Sample, layout: Layout) -> Difference | None:
         return None
     expected, seen = _UNMAPPED if observed is None else contrast(truth, observed)
     cause = _find_cause(sample, truth, layout)
+    if (
+        cause in ("strides", "dtype", "values")
+        and observed is not None
+        and _exports_small_numbers(sample, layout)
+    ):
+        cause = _cause_that_depends_on_the_values(sample, truth, layout)
     if cause == "strides":
         seen += f", by byte strides {layout.strides}"
     return Difference(cause, expected, seen)
@@ -134,6 +156,37 @@ def _find_cause(sample: Sample, truth: Array, layout: Layout) -> Cause:
     return "pointer" if first is None or is_displaced else "values"
 
 
+def _exports_small_numbers(sample: Sample, layout: Layout) -> bool:
+    """The control: the same layout, with values that every type holds. If it is right, so are the strides."""
+    if sample.case is None or sample.values is None or sample.values.dtype.kind not in "iuf":
+        return False
+    values = replace(sample.case, readonly=False).values()
+    values[...] = (np.arange(values.size) % 100 + 1).reshape(values.shape)
+    values.flags.writeable = not sample.case.readonly
+    with suppress(Exception):
+        # Only exports that have the suspect's type and strides can speak for it.
+        twins = [
+            other
+            for _, other in probes.layouts(sample.build(values))
+            if (other.dtype, other.steps) == (layout.dtype, layout.steps)
+        ]
+        return bool(twins) and all(same_values(values, twin.read()) for twin in twins)
+    return False
+
+
+def _cause_that_depends_on_the_values(sample: Sample, truth: Array, layout: Layout) -> Cause:
+    if same_type(truth.dtype, layout.dtype):
+        return "values"
+    if sample.reading is None and not sample.wraps(layout) and not _relabels(truth.dtype, layout.dtype):
+        raise Irrelevant("`make` converts the values to another type; give the Subject a `read`")
+    return "dtype"
+
+
+def _relabels(first: np.dtype[Any], second: np.dtype[Any]) -> bool:
+    """Casting between signed and unsigned gives the same bits as mislabelling them."""
+    return {first.kind, second.kind} == {"i", "u"} and first.itemsize == second.itemsize
+
+
 def _make_reshaped(sample: Sample, truth: Array, layout: Layout) -> bool:
     """Whether it was `make`, and not the export, that changed the shape."""
     if sample.reading is not None:
@@ -160,9 +213,7 @@ def _make_converted(sample: Sample, layout: Layout, observed: Array) -> bool:
     if sample.reading is not None or truth is None or same_type(truth.dtype, observed.dtype):
         return False
     admitted = admits_dtype(sample.obj, observed.dtype)
-    # Casting between signed and unsigned gives the same bits as mislabelling them.
-    relabels = {truth.dtype.kind, observed.dtype.kind} == {"i", "u"} and truth.itemsize == observed.itemsize
-    if admitted or not (relabels or sample.wraps(layout)):
+    if admitted or not (_relabels(truth.dtype, observed.dtype) or sample.wraps(layout)):
         with suppress(TypeError, ValueError):
             if same_values(truth.astype(observed.dtype).reshape(observed.shape), observed):
                 return True
@@ -184,6 +235,8 @@ def _mismatches(first: Array, second: Array) -> Array:
             return np.ones(first.shape, bool)
         fields = [_mismatches(first[name], second[name]) for name in names]
         return np.asarray(np.any([f.any(axis=tuple(range(first.ndim, f.ndim))) for f in fields], axis=0))
+    if not same_type(first.dtype, second.dtype) and (_has_invalid_text(first) or _has_invalid_text(second)):
+        return np.ones(first.shape, bool)
     are_times = first.dtype.kind == second.dtype.kind in "mM"
     if not are_times and not same_type(first.dtype, second.dtype):
         # Python numbers compare exactly, where NumPy would round both sides to a common type.

@@ -24,8 +24,11 @@ class Check:
     scenarios: the names of a consumer check's cases.
     added: the edition of each scenario that is newer than the rule.
     since: the edition of this side of the rule, if it is newer than the other.
-    needs: rules that must have passed, or only warned, on the same case.
+    needs: rules that must have passed, or only warned, on the same case. For a consumer, that is the
+        earlier rule's first scenario.
     after: rules that must not have failed there; they may have been refused or not applied.
+    controls: for a consumer's scenario, others that differ from it in just the thing that it is about, each
+        as "rule/scenario". It is skipped if one of them gives a finding.
     lenient: no specification binds the subject here, so even a crash is only a warning.
     may_corrupt: a finding may leave the process corrupt, so a later failure is confirmed in a fresh one.
     at_exit: the check only arms a call, and the verdict is how the process then shuts down.
@@ -40,6 +43,7 @@ class Check:
     since: int = 1
     needs: tuple[str, ...] = ()
     after: tuple[str, ...] = ()
+    controls: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     lenient: bool = False
     may_corrupt: bool = False
     at_exit: bool = False

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -27,12 +28,23 @@ def judge_writability(attempt: Attempt) -> str | None:
     if not opinions:
         raise Irrelevant("the result does not say whether it is writable")
     if readonly and True not in opinions:
+        if attempt.protocol == DLPACK and not _has_read_only_arrays(attempt):
+            return "the flag is ignored, as the standard advises a library with no read-only arrays"
         raise Hazard(
             "read-only memory becomes writable", "a read-only view, a copy or a refusal", "a writable view"
         )
     if not readonly and False not in opinions:
         raise Hazard("writable memory becomes read-only", "a writable view", "a read-only view")
     return None
+
+
+def _has_read_only_arrays(attempt: Attempt) -> bool:
+    """Whether the library's own `make` keeps the flag, so that it could have kept it here."""
+    with suppress(Exception):
+        values = replace(attempt.simplest.case, readonly=True).values()
+        made = attempt.subject.make(values) if attempt.subject.make else None
+        return any(layout.readonly for _, layout in probes.layouts(made))
+    return False
 
 
 def _judge_operation(attempt: Attempt, specimen: Any, readonly: bool) -> str | None:

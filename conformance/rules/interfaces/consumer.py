@@ -12,7 +12,13 @@ from typing import Any
 import numpy as np
 
 from conformance.cases import Case
-from conformance.rules.harness.attempt import STRIDE_SCENARIOS, VALUE_SCENARIOS, AccidentalError, Attempt
+from conformance.rules.harness.attempt import (
+    STRIDE_SCENARIOS,
+    VALUE_SCENARIOS,
+    AccidentalError,
+    Attempt,
+    stride_controls,
+)
 from conformance.rules.harness.declare import consumer
 from conformance.rules.harness.writability import WRITABILITY_SCENARIOS, judge_writability
 from conformance.specimens import ABSENT, ArrayStructSpecimen
@@ -49,12 +55,19 @@ _OVERFLOWING: dict[str, tuple[str, dict[str, Any]]] = {
 
 
 def for_both(host: str, cuda: str = "", **traits: Any) -> Callable[[Any], Any]:
-    """Declares a check under ai.`host` and under cai.`cuda`, which is the same name unless given."""
+    """Declares a check under ai.`host` and under cai.`cuda`, which is the same name unless given.
+
+    In `controls`, {} stands for ai or cai.
+    """
 
     def declare(check: Any) -> Any:
         for prefix, name in (("ai", host), ("cai", cuda or host)):
             needs = () if name == "import.values" else (f"{prefix}.import.values",)
-            consumer(f"{prefix}.{name}", *needs, **traits)(check)
+            controls = {
+                scenario: tuple(each.format(prefix) for each in others)
+                for scenario, others in traits.get("controls", {}).items()
+            }
+            consumer(f"{prefix}.{name}", *needs, **traits | {"controls": controls})(check)
         return check
 
     return declare
@@ -62,12 +75,10 @@ def for_both(host: str, cuda: str = "", **traits: Any) -> Callable[[Any], Any]:
 
 @for_both("import.values", on=(*VALUE_SCENARIOS, *_TYPES))
 def imports_the_values(attempt: Attempt) -> str | None:
-    if attempt.scenario == "unaligned" and attempt.kind != "cpu":
-        raise Irrelevant("a GPU cannot read misaligned elements")
-    return attempt.imports()
+    return attempt.imports_the_scenario()
 
 
-@for_both("strides.bytes", on=(*STRIDE_SCENARIOS, "odd-stride"))
+@for_both("strides.bytes", on=(*STRIDE_SCENARIOS, "odd-stride"), controls=stride_controls("{}.import.values"))
 def follows_the_strides(attempt: Attempt) -> str | None:
     if attempt.scenario == "odd-stride" and attempt.kind != "cpu":
         # No multiple of the item size, yet aligned well enough for a GPU to read each part.
@@ -84,10 +95,14 @@ def reads_no_strides_as_c_order(attempt: Attempt) -> str | None:
 
 @for_both("import.optional-keys", on=_OPTIONAL_KEYS)
 def needs_no_optional_key(attempt: Attempt) -> str | None:
+    if attempt.scenario == "extra-key":  # no specification speaks of unknown keys, so tripping is a warning
+        return attempt.imports(keys=_OPTIONAL_KEYS[attempt.scenario])
     return attempt.imports_or_breaks("an optional key", keys=_OPTIONAL_KEYS[attempt.scenario])
 
 
-@for_both("data.read-only", on=WRITABILITY_SCENARIOS)
+@for_both(
+    "data.read-only", on=WRITABILITY_SCENARIOS, controls={"stays-read-only": ("{}.import.values/read-only",)}
+)
 def keeps_the_read_only_flag(attempt: Attempt) -> str | None:
     return judge_writability(attempt)
 
@@ -140,6 +155,10 @@ def holds_the_exporter(attempt: Attempt) -> str | None:
     "ai.data.buffer",
     "ai.import.values",
     on=("data-buffer", "data-read-only-buffer", "data-two-bytes", "data-none"),
+    controls={
+        "data-read-only-buffer": ("ai.import.values/read-only",),
+        "data-two-bytes": ("ai.import.values/uint8", "ai.import.values/1-d"),
+    },
 )
 def reads_data_from_a_buffer(attempt: Attempt) -> None:
     # A buffer of two items can be mistaken for the (pointer, read-only) pair.
@@ -163,7 +182,7 @@ def reads_data_from_a_buffer(attempt: Attempt) -> None:
     "ai.offset.buffer-only",
     "ai.import.values",
     on=("buffer-offset", "pointer-offset"),
-    after=("ai.data.buffer",),
+    controls={"buffer-offset": ("ai.data.buffer/data-buffer",)},
 )
 def applies_the_offset_to_buffers_only(attempt: Attempt) -> str | None:
     return (

@@ -46,7 +46,7 @@ def stream_covers_pending_work(export: InterfaceExport) -> str:
             return Reading(layout.ptr, LEGACY_STREAM if is_zero else layout.stream, layout)
 
         order = array.judge(hand_over)
-    if order is Order.RACING and export.keys["version"] in (0, 1, 2):
+    if order is Order.RACING and export.keys.get("version") in (0, 1, 2):
         message = (
             f"version {export.keys['version']} names no stream, so a consumer cannot wait for pending work"
         )

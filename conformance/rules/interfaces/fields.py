@@ -25,6 +25,7 @@ from conformance.verdicts import (
     Irrelevant,
     NotOffered,
     Refused,
+    Slip,
     Unavailable,
     show,
     show_error,
@@ -116,7 +117,7 @@ def _has_required_keys(export: InterfaceExport) -> None:
         finding = Hazard if is_near_miss else Broken
         raise finding(f"{export.attribute} is not a dict", "a dict", show(type(export.keys)))
     if missing := [key for key in _REQUIRED[export.prefix] if key not in export.keys]:
-        raise Broken(
+        raise (Slip if missing == ["version"] else Broken)(
             "a required key is missing", ", ".join(_REQUIRED[export.prefix]), f"no {', '.join(missing)}"
         )
 
@@ -130,6 +131,8 @@ for _prefix in ATTRIBUTES:
 
 @interface_producer("ai.version.int", "cai.version.int", once=True)
 def version_is_current(export: InterfaceExport) -> None:
+    if "version" not in export.keys:
+        raise Irrelevant("another rule reports that there is no version")
     version = export.keys["version"]
     if not _is_int(version) or version < 0 or (version > _NEWEST and export.prefix == "cai"):
         raise Broken("version is not a known version number", f"an int, at most {_NEWEST}", show(version))
@@ -159,9 +162,11 @@ def stream_is_not_zero(export: InterfaceExport) -> None:
 @interface_producer("ai.shape.tuple", "cai.shape.tuple", reads=True)
 def shape_is_right(export: InterfaceExport) -> None:
     shape = export.keys["shape"]
-    if not _is_int_tuple(shape) or any(length < 0 for length in shape):
-        raise Broken("shape is not a tuple of sizes", "a tuple of ints, none negative", show(shape))
+    complaint = ("shape is not a tuple of sizes", "a tuple of ints, none negative", show(shape))
+    if not _is_int_tuple(_as_tuple(shape)) or any(length < 0 for length in shape):
+        raise Broken(*complaint)
     export.blame("shape")
+    _require_tuple(shape, *complaint)
     _prefer_builtin_ints("shape", shape)
 
 
@@ -185,12 +190,14 @@ def numbers_are_not_opaque(export: InterfaceExport) -> None:
 @interface_producer("ai.strides.bytes", "cai.strides.bytes", reads=True)
 def strides_are_right(export: InterfaceExport) -> None:
     strides, shape = export.keys.get("strides"), export.keys["shape"]
+    complaint = ("strides is malformed", "None, or a tuple with an int for each axis", show(strides))
     if strides is not None and (
-        not _is_int_tuple(strides) or (_is_int_tuple(shape) and len(strides) != len(shape))
+        not _is_int_tuple(_as_tuple(strides)) or (_is_int_tuple(shape) and len(strides) != len(shape))
     ):
-        raise Broken("strides is malformed", "None, or a tuple with an int for each axis", show(strides))
+        raise Broken(*complaint)
     if strides is not None or export.prefix == "ai":
         export.blame("strides")
+    _require_tuple(strides, *complaint)
     _prefer_builtin_ints("strides", strides or ())
 
 
@@ -221,11 +228,13 @@ def data_points_at_the_first_element(export: InterfaceExport) -> None:
     data = export.keys.get("data")
     if export.prefix == "ai" and not isinstance(data, tuple | list):
         raise Irrelevant("data is always a buffer")
-    is_pair = isinstance(data, tuple) and len(data) == 2
+    complaint = ("data is not a pointer and a flag", "(int, bool)", show(data))
+    is_pair = isinstance(data, tuple | list) and len(data) == 2
     if not (is_pair and _is_int(data[0]) and 0 <= data[0] < 1 << 64 and isinstance(data[1], int | np.bool_)):
-        raise Broken("data is not a pointer and a flag", "(int, bool)", show(data))
+        raise Broken(*complaint)
     if not _needs_offset(export):
         export.blame("pointer")
+    _require_tuple(data, *complaint)
     _prefer_builtin_ints("data", data[:1])
 
 
@@ -246,7 +255,7 @@ def buffer_holds_the_array(export: InterfaceExport) -> None:
 
 @interface_producer("cai.data.empty-zero")
 def empty_pointer_is_zero(export: InterfaceExport) -> None:
-    if export.layout.size or export.keys["version"] in (0, 1):
+    if export.layout.size or export.keys.get("version") in (0, 1):
         raise Irrelevant("no empty case is exported at version 2 or later")
     if export.layout.ptr:
         raise Broken("an empty array has a pointer", "0", "an address")
@@ -319,6 +328,15 @@ def _is_int(value: object) -> bool:
 
 def _is_int_tuple(value: object) -> bool:
     return isinstance(value, tuple) and all(map(_is_int, value))
+
+
+def _as_tuple(value: object) -> object:
+    return tuple(value) if isinstance(value, list) else value
+
+
+def _require_tuple(value: object, *complaint: str) -> None:
+    if isinstance(value, list):
+        raise Slip(*complaint)
 
 
 def _prefer_builtin_ints(key: str, values: tuple[Any, ...]) -> None:

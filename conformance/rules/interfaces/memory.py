@@ -6,16 +6,29 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from conformance.probes import interface, native
+from conformance.probes import Unreadable, interface, native
+from conformance.probes.memory import read_host
 from conformance.rules.harness import memory
 from conformance.rules.harness.compare import blame
 from conformance.rules.harness.declare import producer
 from conformance.rules.harness.lifetime import DroppableArray
 from conformance.rules.harness.sample import Sample
 from conformance.rules.interfaces.fields import InterfaceExport, interface_producer, value_rules
-from conformance.verdicts import Broken, Irrelevant, NotOffered, Unavailable
+from conformance.verdicts import Broken, Harmful, Hazard, Irrelevant, NotOffered, Unavailable
 
 STRUCT = "ai.struct.capsule"
+
+
+class Dangling(Hazard):
+    """Only a warning, but later rules must not write to that memory."""
+
+    blocks = True
+
+
+class SystemMemory(Hazard):
+    """Only a warning, but the later rules need memory that CUDA knows."""
+
+    blocks = True
 
 
 @interface_producer("ai.data.read-only", "cai.data.read-only", late=True, after=memory.EVERY_EXPORT)
@@ -28,15 +41,31 @@ def memory_lasts_as_long_as_the_object(export: InterfaceExport) -> None:
     message = "the memory is freed while the exporter is alive"
     source = DroppableArray(export.sample)
     layout = interface.layout(source.obj, export.attribute)
-    snapshot = source.snapshot(layout, message)
-    # A second look must not retire what the first one was given.
-    getattr(source.obj, export.attribute)
-    source.confirm(layout, snapshot, message)
+    try:
+        snapshot = source.snapshot(layout, message)
+        # A second look must not retire what the first one was given.
+        getattr(source.obj, export.attribute)
+        source.confirm(layout, snapshot, message)
+    except Harmful as harm:
+        if export.prefix == "ai":
+            raise
+        # The CUDA interface leaves it to the user to keep the owner alive.
+        raise Dangling(harm.message, harm.expected, harm.observed) from None
 
 
 @interface_producer("cai.data.device-accessible", late=True)
 def a_gpu_can_reach_the_memory(export: InterfaceExport) -> None:
-    memory.locate(export.layout)
+    try:
+        memory.locate(export.layout)
+    except Harmful:
+        with suppress(Unreadable):
+            read_host(export.layout.ptr, 1)
+            raise SystemMemory(
+                "the pointer is in system memory, which a GPU reaches only under HMM or ATS",
+                "device, pinned or managed memory",
+                "host memory that is unknown to CUDA",
+            ) from None
+        raise
 
 
 @producer("cai.data.in-allocation", "cai.data.device-accessible")

@@ -59,7 +59,6 @@ misreads("data.byte-offset", "byte-offset", lambda t: {"byte_offset": 0})
 misreads("dtype.lanes", "lanes", lambda t: {"dtype": (*t.dtype[:2], 1)})
 misreads("dtype.bool", "bool", lambda t: {"dtype": (abi.BOOL, 1, 1)} if t.dtype[0] == abi.BOOL else {})
 misreads("dtype.subbyte-packed", "packed-float4", lambda t: {"flags": t.flags | abi.IS_PADDED})
-misreads("flags.read-only", "stays-read-only", lambda t: {"flags": 0}, "warn")
 misreads("flags.read-only", "stays-writable", lambda t: {"flags": t.flags | abi.READ_ONLY}, "warn")
 misreads(
     "flags.read-only-ignored", "read-only", lambda t: {"byte_offset": t.byte_offset + 4 * (t.flags == 1)}
@@ -102,9 +101,10 @@ dlpack(
 dlpack(
     "capsule.single-use",
     "consumed-newest",
+    "warn",
     is_versioned=lambda self, c: b"versioned" in native.capsule_name(c),
 )
-dlpack("capsule.rename", "newest", consume=lambda self, capsule, versioned, owned: capsule)
+dlpack("capsule.rename", "newest", "warn", consume=lambda self, capsule, versioned, owned: capsule)
 dlpack("copy.true", "copy-true", finish=lambda self, array, copy: array)
 dlpack(
     "copy.false",
@@ -130,6 +130,34 @@ passes("stream.cpu-none", "host-stream", lambda self, device: 1)
 passes("stream.values", "cuda-decoy", lambda self, device: "default" if device[0] == abi.CUDA else None)
 passes("stream.zero-forbidden", "cuda-decoy", lambda self, device: 0 if device[0] == abi.CUDA else None)
 passes("stream.pass", "cuda/pending-write", lambda self, device: -1 if device[0] == abi.CUDA else None)
+
+
+@breaks("dlpack.flags.read-only", "consumer/stays-read-only", "warn")
+class HasReadOnlyArraysButLosesTheFlag(DLPackImporter):
+    def layout_of(self, tensor):
+        return replace(tensor, flags=tensor.flags & ~abi.READ_ONLY).layout()
+
+    @classmethod
+    def subject(cls):
+        return replace(super().subject(), make=Array.wrap)
+
+
+@breaks("dlpack.flags.read-only-ignored", "consumer/read-only", "warn")
+class RefusesReadOnlyData(DLPackImporter):
+    def layout_of(self, tensor):
+        if tensor.flags & abi.READ_ONLY:
+            raise BufferError("no read-only arrays here")
+        return tensor.layout()
+
+
+dlpack("deleter.once", "newest", consume=skip, also=("dlpack.capsule.rename",))
+
+
+@breaks("dlpack.capsule.rename", "consumer/newest")
+class RenamesBothStructsAlike(DLPackImporter):
+    def consume(self, capsule, versioned, owned):
+        native.rename_capsule(capsule, b"used_dltensor")
+        return Ownership(*owned)
 
 
 @breaks("dlpack.dl-device.stream", "consumer/cuda-decoy")
@@ -282,6 +310,12 @@ in_both(
     "warn",
     data_of=with_data(lambda keys, ptr, readonly, buffer: (ptr, False, buffer)),
 )
+in_both(
+    "import.optional-keys",
+    "extra-key",
+    "warn",
+    keys_of=rereads(version=lambda k: k["?" if "unheard_of" in k else "version"]),
+)
 in_both("mask.refuse", "mask", "warn", check_mask=skip)
 in_both("import.malformed", "null-data", "warn", check_layout=skip)
 in_both("int.overflow", "overflowing-size", "warn", check_overflow=skip)
@@ -316,7 +350,7 @@ override(
     gpu=True,
     stream_of=lambda self, keys: {2: None}.get(keys.get("stream"), keys).get("stream"),
 )
-override(CudaImporter, "cai.sync.before-use", "consumer/pending-write", gpu=True, wait_for=skip)
+override(CudaImporter, "cai.sync.before-use", "consumer/pending-write", "warn", gpu=True, wait_for=skip)
 override(
     CudaImporter, "cai.sync.after-use", "consumer/pending-read", "warn", gpu=True, take=HostImporter.take
 )
@@ -324,11 +358,12 @@ override(
     CudaImporter,
     "cai.sync.before-use",
     "consumer/pending-write",
+    "warn",
     gpu=True,
     take=lambda self, obj: HostImporter.take(self, obj).clone("cuda", streams_in_use[-1]),
     wait_for=skip,
 )
-override(CudaImporter, "cai.sync.after-use", "consumer/pending-read", gpu=True, hold_back=skip)
+override(CudaImporter, "cai.sync.after-use", "consumer/pending-read", "warn", gpu=True, hold_back=skip)
 override(
     CudaImporter,
     "cai.sync.capture",

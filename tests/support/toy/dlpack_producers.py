@@ -88,6 +88,7 @@ with_fields(
 )
 with_fields("dlpack.dtype.subbyte-packed", "float4_e2m1fn", "fail", lambda f, a: {"flags": f["flags"] & 3})
 with_fields("dlpack.dtype.matches", "uint16", "fail", lambda f, a: {"code": abi.INT})
+with_fields("dlpack.dtype.matches", "int16", "fail", lambda f, a: {"code": abi.UINT})
 with_fields("dlpack.dtype.matches", "complex64", "fail", lambda f, a: {"bits": 32})
 with_fields("dlpack.shape.matches", "float32", "fail", lambda f, a: {"shape": f["shape"][::-1]})
 with_fields("dlpack.strides.elements", "float32", "fail", lambda f, a: {"strides": a.layout.strides})
@@ -195,7 +196,9 @@ with_order("dlpack.stream.order", skip)
 with_order("dlpack.stream.none-legacy", ignoring(None))
 with_order("dlpack.stream.legacy", ignoring(1))
 with_order("dlpack.stream.per-thread", ignoring(2))
-with_order("dlpack.stream.no-sync", lambda self, stream: Array.order(self, None if stream == -1 else stream))
+with_order(
+    "dlpack.stream.no-sync", lambda self, stream: Array.order(self, None if stream == -1 else stream), "warn"
+)
 with_order(
     "dlpack.stream.capture", lambda self, stream: stream == -1 or synchronize_regardless(self.stream), "warn"
 )
@@ -236,7 +239,7 @@ class Lease:
 
 override(Array, "dlpack.lifetime.pending-read", "cuda/float32", "warn", allocate=Lease)
 
-override(TableArray, "dlpack.capi.errors", "record", export_slot="table_export_silent_failure")
+override(TableArray, "dlpack.capi.errors", "record", "warn", export_slot="table_export_silent_failure")
 override(TableArray, "dlpack.capi.allocator", "float32", table_allocate=classmethod(lambda *arguments: -1))
 override(TableArray, "dlpack.capi.ownership", "float32", take_over=skip)
 
@@ -264,7 +267,7 @@ class NoStreamSlot(TableArray):
         cls.table.current_work_stream = 0
 
 
-@breaks("dlpack.capi.agrees", "read-only")
+@breaks("dlpack.capi.agrees", "read-only", "warn")
 class TableForgetsReadOnly(TableArray):
     def table_export(self):
         return TableArray.table_export(replace(self, layout=replace(self.layout, readonly=False)))

@@ -51,6 +51,7 @@ in_both("typestr.format", "float32", "fail", lambda k, a: {"typestr": "float32"}
 in_both("typestr.format", "byte-swapped", "fail", lambda k, a: {"typestr": np.dtype("f4").str})
 in_both("typestr.opaque", "float16", "warn", lambda k, a: {"typestr": "<V2"})
 in_both("strides.bytes", "stepped", "fail", lambda k, a: {"strides": tuple(s // 4 for s in k["strides"])})
+in_both("strides.bytes", "text", "fail", lambda k, a: {"strides": (1,)})
 in_both("strides.bytes", "fortran", "fail", lambda k, a: {"strides": None}, "strides.none-contiguous")
 in_both("data.pointer", "float32", "fail", lambda k, a: {"data": list(k["data"])}, "data.pair")
 in_both("data.pointer", "float32", "fail", lambda k, a: {"data": (0, False)}, "data.pair")
@@ -82,11 +83,12 @@ with_keys(
     lambda k, a: {"stream": MISSING, "version": 2},
     also=("cai.version.int",),
 )
-with_keys("protocols.agree.dtype", "bool", "fail", lambda k, a: {"typestr": "|u1", "descr": None})
+with_keys("protocols.agree.dtype", "bool", "warn", lambda k, a: {"typestr": "|u1", "descr": None})
 override(
     Array,
     "cai.data.device-accessible",
     "float32",
+    "warn",
     gpu=True,
     __cuda_array_interface__=property(Array.describe),
 )
@@ -129,7 +131,7 @@ def disagrees_with_itself():
     ).wrap(STANDARD["float32"].values())
 
 
-plant("cai.data.lifetime", "cuda/float32", "fail", Subject("x", variants={"cuda": pointer_to_freed_memory}))
+plant("cai.data.lifetime", "cuda/float32", "warn", Subject("x", variants={"cuda": pointer_to_freed_memory}))
 plant(
     "cai.stream.lifetime",
     "cuda/float32",

@@ -131,6 +131,24 @@ def is_accident(error: BaseException) -> bool:
     return type(error) in (TypeError, ValueError) and interpreter_text is not None
 
 
+def skip_reason(error: BaseException) -> str | None:
+    """The reason, if `error` is how pytest or unittest skips a test. Neither is imported for this."""
+    skips = {
+        ("builtins", "Skipped"),
+        ("_pytest.outcomes", "Skipped"),
+        ("_pytest.outcomes", "XFailed"),
+        ("unittest.case", "SkipTest"),
+    }
+    if any((kind.__module__, kind.__name__) in skips for kind in type(error).__mro__):
+        return str(error) or "the subject skips this case"
+    return None
+
+
+def reraise_skip(error: BaseException) -> None:
+    if reason := skip_reason(error):
+        raise Unavailable(reason) from None
+
+
 def without_addresses(text: str) -> str:
     """Blanks what differs from run to run: addresses, and the time and process id of a log line."""
     text = re.sub(r"\b[IWEF]\d{4} [\d:.]+ +\d+ ", "", text)

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 
 from conformance.ci.run import CiRun, options_of
 from conformance.ci.settings import Settings, find_settings
-from conformance.engine.targets import resolve
+from conformance.engine.targets import Named, borrowed_name, resolve
 from conformance.isolation.posix import require_posix
 from conformance.reports.run_report import ReportRecord, RunReport, explanation, overall_status
 from conformance.reports.text import one_line, printable
@@ -36,6 +36,7 @@ UPDATE_SWITCH = "INTEROP_UPDATE_BASELINE"
 _KEYWORDS = ("protocols", "select", "ignore", "cases", "edition", "strict", "require", "timeout", "baseline")
 _MOST_WARM_RUNS = 3
 _warm_runs: list[_SharedRun] = []
+_bearers: dict[tuple[str, str, str], tuple[str, object]] = {}
 
 
 def parametrize(target: object = None, *, consumer: object = None, **settings: Any) -> Callable[[F], F]:
@@ -73,7 +74,9 @@ def parametrize(target: object = None, *, consumer: object = None, **settings: A
     def decorate(test: F) -> F:
         folder = Path(inspect.getfile(inspect.unwrap(test))).parent
         run = _SharedRun(
-            find_settings(folder).overridden_by(**settings), _named(target, folder), _named(consumer, folder)
+            find_settings(folder).overridden_by(**settings),
+            _named(_told_apart(target, test, "target"), folder),
+            _named(_told_apart(consumer, test, "consumer"), folder),
         )
         rules = options_of(run.settings).rules()
         marked: F = pytest.mark.parametrize("check", [RuleTest(rule, run) for rule in rules], ids=rules)(test)
@@ -171,6 +174,15 @@ class _SharedRun:
 def _close_runs() -> None:
     while _warm_runs:
         _warm_runs.pop().close()
+
+
+def _told_apart(target: object, test: Callable[..., Any], role: str) -> object:
+    """Lambdas share a name, and so would their entries in a baseline. The first in a file keeps it."""
+    if target is None or not (name := borrowed_name(target)):
+        return target
+    first_test, first_target = _bearers.setdefault((test.__module__, role, name), (test.__qualname__, target))
+    is_first = first_target is target or first_test == test.__qualname__
+    return target if is_first else Named(target, f"{name} in {test.__qualname__}")
 
 
 def _named(target: object, folder: Path) -> list[object]:

@@ -27,7 +27,15 @@ from conformance.rules.harness.declare import Role
 from conformance.rules.harness.hooks import Unclaimed, make_stream
 from conformance.rules.harness.sample import CANNOT_MAKE, Sample
 from conformance.subject import Subject
-from conformance.verdicts import Outcome, Refused, Unavailable, Verdict, show_error, without_addresses
+from conformance.verdicts import (
+    Outcome,
+    Refused,
+    Unavailable,
+    Verdict,
+    show_error,
+    skip_reason,
+    without_addresses,
+)
 from interop import driver
 
 STREAM_CASE = "stream"
@@ -204,6 +212,10 @@ def _verdict_of(action: Callable[[], str | None], broken: Status) -> Verdict:
             )
         except Exception as error:
             verdict = Verdict("skipped", without_addresses(f"{UNFINISHED}: {show_error(error)}"))
+        except BaseException as error:
+            if not (reason := skip_reason(error)):
+                raise  # it ends the worker, as it would the user's program
+            verdict = Verdict("skipped", without_addresses(reason))
         # A destructor that crashes must do so now, under the rule that provoked it.
         gc.collect()
     return verdict

@@ -66,7 +66,7 @@ class Target:
             return self._unpickle()
         try:
             module = self._import()
-        except (Exception, SystemExit) as error:
+        except BaseException as error:  # SystemExit, or the skip of pytest.importorskip
             raise UsageError(f"cannot import {self.file or self.module}:\n{_user_traceback(error)}") from None
         try:
             return reduce(getattr, self.attribute.split("."), module)
@@ -120,9 +120,24 @@ class Target:
         return Subject(self.name, make=found), False
 
 
+@dataclass(frozen=True)
+class Named:
+    """A live target, under a name of the caller's choice."""
+
+    obj: object
+    name: str
+
+
 def resolve(target: object, *, as_consumer: bool = False) -> Target:
     """Accepts a built-in name, "file.py:name", "module:name", or a live object. Imports nothing."""
+    if isinstance(target, Named):
+        return replace(resolve(target.obj, as_consumer=as_consumer), name=target.name)
     return replace(_parse(target) if isinstance(target, str) else _capture(target), as_consumer=as_consumer)
+
+
+def borrowed_name(obj: object) -> str | None:
+    """The name of a live target that has none of its own, as a lambda has not. Others may share it."""
+    return None if isinstance(obj, str | Subject) or importing.find_global(obj) else _name_by_origin(obj)
 
 
 def installed_builtins() -> list[str]:
@@ -153,13 +168,12 @@ def _parse(text: str) -> Target:
 
 def _capture(obj: object) -> Target:
     pickles = []
-    home = sys.modules.get(getattr(obj, "__module__", None) or type(obj).__module__)
-    label = getattr(obj, "__qualname__", type(obj).__name__)
+    name = _name_by_origin(obj)
     if found := importing.find_global(obj):
         home, label = found
+        name = f"{_module_name(home)}:{label}"
         pickles.append(importing.dumps(importing.Reference(importing.ModuleName.of(home), label)))
-    where = _short_name(Path(getattr(home, "__file__", None) or getattr(home, "__name__", "")))
-    name = obj.name if isinstance(obj, Subject) else f"{where}:{label}"
+    name = obj.name if isinstance(obj, Subject) else name
     try:
         # A script's global may be rebound by the time that the worker's import ends, and a function can
         # travel whole; an array cannot, since pickling changes its layout.
@@ -171,6 +185,18 @@ def _capture(obj: object) -> Target:
                 f"cannot send {name} to a worker ({show_error(error)}); {_HOW_TO_NAME}"
             ) from None
     return Target(name, pickles=tuple(pickles))
+
+
+def _name_by_origin(obj: object) -> str:
+    if isinstance(obj, Operation):
+        where, _, label = _name_by_origin(obj.function).partition(":")
+        return f"{where}:{obj.kind}({label})"
+    home = sys.modules.get(getattr(obj, "__module__", None) or type(obj).__module__)
+    return f"{_module_name(home)}:{getattr(obj, '__qualname__', type(obj).__name__)}"
+
+
+def _module_name(module: ModuleType | None) -> str:
+    return _short_name(Path(getattr(module, "__file__", None) or getattr(module, "__name__", "")))
 
 
 def _short_name(file: Path) -> str:

@@ -91,8 +91,11 @@ def import_file(path: Path) -> ModuleType:
     while (root / "__init__.py").exists() and root.name not in ("conformance", "interop"):
         root, parts = root.parent, [root.name, *parts]
     sys.path += [str(folder) for folder in (path.parent, root) if str(folder) not in sys.path]
-    name = ".".join(parts)
-    name = f"_subject_{len(_files)}_{path.stem}" if name in sys.modules or name == "__main__" else name
+    name, package = ".".join(parts), ".".join(parts[:-1])
+    if package and (module := _imported_with(package, name, path)):
+        return _files.setdefault(path, module)
+    if name in sys.modules or name == "__main__":
+        name = f"{package}._subject_{len(_files)}_{path.stem}".lstrip(".")
     spec = importlib.util.spec_from_file_location(name, path)
     if spec is None or spec.loader is None:
         raise ImportError(f"{path} is not a Python file")
@@ -104,6 +107,19 @@ def import_file(path: Path) -> ModuleType:
     finally:
         _importing.pop()
     return module
+
+
+def _imported_with(package: str, name: str, path: Path) -> ModuleType | None:
+    """Imports the package first, as Python does, and returns the file's module if that has loaded it."""
+    _importing.append(package)
+    try:
+        # A file that does not need its package can do without it. One that does will show the error.
+        with suppress(ReachedCheck, Exception):
+            importlib.import_module(package)
+    finally:
+        _importing.pop()
+    module = sys.modules.get(name.removesuffix(".__init__"))
+    return module if Path(getattr(module, "__file__", None) or "").resolve() == path else None
 
 
 def locate(module: ModuleName, path: str) -> Any:

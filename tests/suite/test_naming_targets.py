@@ -1,5 +1,6 @@
 """Every way to name a subject, and the mistakes that can be made in doing so."""
 
+import os
 import subprocess
 import sys
 import threading
@@ -180,3 +181,43 @@ def test_no_target_means_every_installed_built_in():
     assert {"numpy", "interop"} <= set(installed_builtins()) <= set(BUILTIN_NAMES)
     with Session(options=Options(select=["stream.method"])) as session:
         assert session.names == installed_builtins()
+
+
+@pytest.mark.parametrize("file", ["core.py", "__init__.py", "inner/deep.py"])
+def test_a_file_that_its_own_package_imports(folder, file):
+    (folder / "package/inner").mkdir(parents=True)
+    (folder / "package/__init__.py").write_text("from .core import make\nfrom .inner import deep")
+    (folder / "package/util.py").write_text("")
+    (folder / "package/core.py").write_text("from . import util\n" + LIBRARY)
+    (folder / "package/inner/__init__.py").write_text("from .deep import make")
+    (folder / "package/inner/deep.py").write_text("from .. import util\n" + LIBRARY)
+    assert len(cases_passed(f"package/{file}:make", "0-d")) == 1
+
+
+def test_a_file_that_does_not_need_its_broken_package(folder):
+    (folder / "package").mkdir()
+    (folder / "package/__init__.py").write_text("from . import not_built_yet")
+    (folder / "package/core.py").write_text(LIBRARY)
+    assert cases_passed("package/core.py:make", "0-d") == [("core:make", "0-d")]
+
+
+def test_a_module_that_skips_on_import_says_why(folder):
+    (folder / "skips.py").write_text("import pytest\npytest.importorskip('no_such_library')")
+    with pytest.raises(UsageError, match=r"(?s)cannot import.*no_such_library"):
+        conformance.check("skips.py:make")
+
+
+def test_two_lambdas_in_one_test_file_have_their_own_entries(folder):
+    (folder / "pyproject.toml").touch()
+    test = "@conformance.parametrize({}, select='ai.version.int', strict=True)\ndef test_{}(check): check()\n"
+    old = "lambda v: types.SimpleNamespace(v=v, __array_interface__=v.__array_interface__ | {'version': 2})"
+    (folder / "test_two.py").write_text(
+        f"import conformance, types\n{test.format(old, 'a')}{test.format('lambda v: v', 'b')}"
+    )
+    for switch in ("1", "0"):
+        environment = os.environ | {"INTEROP_UPDATE_BASELINE": switch}
+        done = subprocess.run(
+            [sys.executable, "-m", "pytest", "-q"], env=environment, capture_output=True, text=True
+        )
+        assert "1 passed, 1 xfailed" in done.stdout, done.stdout
+    assert 'subject = "test_two:<lambda>"' in (folder / "interop-baseline.toml").read_text()

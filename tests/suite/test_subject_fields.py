@@ -1,6 +1,7 @@
 """`use` and `accepts`, and what becomes of a subject's function that cannot work."""
 
 import os
+import unittest
 
 import numpy as np
 import pytest
@@ -94,3 +95,27 @@ def test_a_variant_or_a_stream_that_cannot_be_made_is_skipped_with_its_error():
 def test_a_consumer_that_raises_before_it_looks_shows_its_error():
     report = conformance.check(consumer=no_driver, select="dlpack.import.values")
     assert report.exit_code() == 2 and "RuntimeError: the driver is not found" in report.results[0].message
+
+
+def skip_as_unittest_does(reason):
+    raise unittest.SkipTest(reason)
+
+
+@pytest.mark.parametrize(
+    "skip", [pytest.skip, pytest.xfail, skip_as_unittest_does], ids=["skip", "xfail", "unittest"]
+)
+def test_a_test_runners_skip_skips(skip):
+    def make(values):
+        return skip("no int8 here") if values.dtype == "int8" else values
+
+    subject = Subject("s", make=make, consumers={"dlpack": lambda obj: make(np.from_dlpack(obj))})
+    results = statuses(
+        subject,
+        select=["dlpack.methods.both", "dlpack.import.values"],
+        cases=["int8", "int16", "consumer/int8"],
+    )
+    assert [(result.status, result.message) for result in results.values()] == [
+        ("skipped", "no int8 here"),
+        ("pass", ""),
+        ("skipped", "no int8 here"),
+    ]

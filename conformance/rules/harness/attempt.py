@@ -37,6 +37,7 @@ from conformance.verdicts import (
     Refused,
     Unavailable,
     is_accident,
+    reraise_skip,
     show_error,
 )
 from interop import driver
@@ -219,6 +220,7 @@ class Attempt:
         except Outcome:
             raise
         except Exception as error:
+            reraise_skip(error)
             text, accidental = show_error(error), is_accident(error)
         # Raised out here, so that the consumer's frames, and any capsule in them, are gone.
         if accidental:

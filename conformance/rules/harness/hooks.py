@@ -6,7 +6,7 @@ from typing import Any
 
 from conformance.cases import Array
 from conformance.subject import Subject
-from conformance.verdicts import Outcome, Refused, Unavailable, show_error
+from conformance.verdicts import Outcome, Refused, Unavailable, reraise_skip, show_error
 
 
 class Unclaimed(Refused):
@@ -42,5 +42,6 @@ def error_of_use(subject: Subject, array: object) -> str | None:
     except Outcome:
         raise
     except Exception as error:
+        reraise_skip(error)
         return show_error(error)
     return None

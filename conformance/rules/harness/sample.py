@@ -14,7 +14,7 @@ from conformance.probes import dlpack
 from conformance.probes.layout import Layout
 from conformance.rules.harness import hooks
 from conformance.subject import Subject, requires_stream
-from conformance.verdicts import Outcome, Refused, show_error
+from conformance.verdicts import Outcome, Refused, reraise_skip, show_error
 
 CANNOT_MAKE = "the subject cannot make this case"
 
@@ -50,6 +50,7 @@ class Sample:
         except Outcome:
             raise
         except Exception as error:
+            reraise_skip(error)
             raise Refused(f"{CANNOT_MAKE}: {show_error(error)}") from None
 
     def call_factory(self, values: Array | None, **keywords: Any) -> Any:

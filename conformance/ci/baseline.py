@@ -1,6 +1,7 @@
-"""The baseline: findings that a project knows of, and which therefore do not fail its CI.
+"""The baseline: the findings that a project knows of, and what its library supports.
 
-It stores deviations only. An entry excuses the cases that it lists, and nothing worse than its status.
+A [[known]] entry excuses the cases that it lists, and nothing worse than its status. Format 2 added the
+[[supported]] tables; a file of format 1 has none, and so demands no support.
 """
 
 from __future__ import annotations
@@ -10,11 +11,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from conformance.ci.support import Support
+from conformance.ci.support_tables import read_support
 from conformance.ci.toml_file import KeyPath, TomlFile
 from conformance.registry import RULES
 from conformance.results import FINDINGS, NO_CASE, Result, Status, suggest
 
-FORMAT = 1
+FORMAT = 2
 DEFAULT_NAME = "interop-baseline.toml"
 
 _SEVERITY: dict[Status, int] = {"warn": 1, "fail": 2, "crash": 3, "timeout": 3}
@@ -40,6 +43,7 @@ class Excuse(NamedTuple):
 class Baseline:
     path: Path | None = None
     known: dict[Key, Excuse] = field(default_factory=dict)
+    support: Support = field(default_factory=dict)
 
     @classmethod
     def read(cls, path: Path) -> Baseline:
@@ -50,20 +54,19 @@ class Baseline:
         if not file.text.strip():
             return cls(file.path)
         _check_format(file)
-        file.refuse_unknown_keys((), ("format", "known"))
-        entries = file.data.get("known", [])
-        if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
-            raise file.mistake(("known",), "each entry must be a table that starts with [[known]]")
+        if "supported" in file.data and file.data["format"] == 1:
+            raise file.mistake(("supported",), "[[supported]] needs `format = 2` at the top of the file")
+        file.refuse_unknown_keys((), ("format", "known", "supported"))
         known: dict[Key, Excuse] = {}
-        for index, entry in enumerate(entries):
-            _check_entry(file, ("known", index), entry)
+        for where, entry in file.tables("known"):
+            _check_entry(file, where, entry)
             for case in entry["cases"]:
                 key = Key(entry["subject"], entry["rule"], case)
                 if key in known:
                     cause = f"case {case!r} is listed twice for {key.subject} under {key.rule}"
-                    raise file.mistake(("known", index, "cases"), cause)
+                    raise file.mistake((*where, "cases"), cause)
                 known[key] = Excuse(entry["status"], entry.get("reason", ""))
-        return cls(file.path, known)
+        return cls(file.path, known, read_support(file))
 
     def excuse(self, result: Result) -> Excuse | None:
         """The entry that covers this finding, if there is one."""
@@ -93,23 +96,18 @@ def _check_format(file: TomlFile) -> None:
         raise file.mistake((), f"a baseline starts with `format = {FORMAT}`, and this file does not")
     version = file.data["format"]
     if type(version) is not int or version < 1:
-        raise file.mistake(("format",), f"format must be the number {FORMAT}, not {version!r}")
+        raise file.mistake(("format",), f"format must be the number 1 or {FORMAT}, not {version!r}")
     if version > FORMAT:
-        cause = f"this is format {version}, and this release reads format {FORMAT}; upgrade array-interop"
+        cause = f"this is format {version}, and this release reads up to {FORMAT}; upgrade array-interop"
         raise file.mistake(("format",), cause)
 
 
 def _check_entry(file: TomlFile, where: KeyPath, entry: dict[str, Any]) -> None:
-    file.refuse_unknown_keys(where, (*_REQUIRED, "reason"))
-    for key in _REQUIRED:
-        if key not in entry:
-            raise file.mistake(where, f"this entry has no {key!r}")
+    file.require_keys(where, _REQUIRED, optional=("reason",))
     for key, value in entry.items():
         if key != "cases" and not isinstance(value, str):
             raise file.mistake((*where, key), f"{key} must be a string, not {value!r}")
-    cases = entry["cases"]
-    if not isinstance(cases, list) or not all(isinstance(case, str) for case in cases):
-        raise file.mistake((*where, "cases"), f"cases must be a list of strings, not {cases!r}")
+    file.require_strings((*where, "cases"))
     for key, valid in (("status", list(_SEVERITY)), ("rule", list(RULES))):
         if entry[key] not in valid:
             raise file.mistake(

@@ -3,142 +3,153 @@
 from __future__ import annotations
 
 import tomllib
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from conformance.ci.baseline import FORMAT, Baseline, Key
+from conformance.ci.support import Observation, Support, recorded
+from conformance.ci.support_tables import write_support
 from conformance.ci.toml_file import TomlFile
+from conformance.ci.toml_sections import Section, comments_in, paragraphs, split
+from conformance.ci.toml_text import array, string
 from conformance.reports.files import exclusive, write_atomically
 from conformance.results import FINDINGS, Result, Status, UsageError
 
 try:
     import tomlkit
-    from tomlkit.items import AoT, Array, Comment, Table, Whitespace
 except ModuleNotFoundError as error:
     raise UsageError("updating a baseline needs tomlkit: pip install tomlkit") from error
 
 _NEW_FILE = f"""\
-# Findings that this project knows of: `interop check` stays green on these, and on no others.
-# `interop check --update-baseline` brings the list up to date, and keeps your reasons and comments.
+# `interop check` fails on a finding that is not [[known]], and on the loss of anything that is [[supported]].
+# `interop check --update-baseline` brings both up to date, and keeps your reasons and comments.
 format = {FORMAT}
 """
 
 
 @dataclass
 class _Entry:
-    """One [[known]] table, with the comments above it, which must move when it does."""
+    """One [[known]] table as it is going to be, and the section of the old file that it comes from."""
 
-    table: Table
-    above: str = ""
+    subject: str
+    rule: str
+    status: str
+    reason: str
+    cases: set[str]
+    section: Section | None = None
 
     @property
     def group(self) -> tuple[str, str, str]:
-        return str(self.table["subject"]), str(self.table["rule"]), str(self.table["status"])
-
-    @property
-    def cases(self) -> Array:
-        cases = self.table["cases"]
-        assert isinstance(cases, Array)
-        return cases
+        return self.subject, self.rule, self.status
 
     @property
     def keys(self) -> list[Key]:
-        return [Key(*self.group[:2], str(case)) for case in self.cases]
+        return [Key(self.subject, self.rule, case) for case in self.cases]
 
-    def as_string(self) -> str:
-        header = tomlkit.dumps({"known": AoT([self.table], parsed=True)})
-        return self.above + header.strip("\n")
+    def as_string(self, *, rewrap: bool) -> str:
+        if not self.section:
+            return self._written_anew()
+        text = self.section.text
+        (old,) = tomllib.loads(text)["known"]
+        if rewrap or (old["status"], set(old["cases"])) != (self.status, self.cases):
+            text = self._edited(text) if comments_in(text) else self._written_anew()
+        return replace(self.section, text=text).as_string()
+
+    def _written_anew(self) -> str:
+        keys = [f"{key} = {string(getattr(self, key))}" for key in ("subject", "rule", "status", "reason")]
+        return "\n".join(["[[known]]", *keys, array("cases", sorted(self.cases))])
+
+    def _edited(self, text: str) -> str:
+        """Changes an entry in place, so that its comments stay where they are."""
+        document: Any = tomlkit.parse(text)
+        (table,) = document["known"]
+        if table["status"] != self.status:
+            table["status"] = self.status
+        cases = table["cases"]
+        for index in reversed(range(len(cases))):
+            if cases[index] not in self.cases:
+                del cases[index]
+        for case in sorted(self.cases.difference(cases)):
+            cases.insert(sum(listed < case for listed in cases), case)
+        return str(document.as_string())
 
 
-def update_baseline(path: Path, results: Sequence[Result]) -> Baseline:
-    """Make the file at `path` list today's findings, creating it if need be."""
+def update_baseline(
+    path: Path, results: Sequence[Result], observations: Iterable[Observation] = ()
+) -> Baseline:
+    """Make the file at `path` list today's findings and what is supported, creating it if need be."""
     with exclusive(path):
-        return _update(path, results)
+        stored = TomlFile.read(path) if path.exists() else TomlFile(path, "", {})
+        file = stored if stored.text.strip() else TomlFile(path, _NEW_FILE, tomllib.loads(_NEW_FILE))
+        text = _updated(file, results, observations)
+        new = Baseline.parse(TomlFile(path, text, tomllib.loads(text)))
+        if text != stored.text:
+            uses_crlf = path.exists() and b"\r\n" in path.read_bytes()
+            write_atomically(path, text.replace("\n", "\r\n") if uses_crlf else text)
+        return new
 
 
-def _update(path: Path, results: Sequence[Result]) -> Baseline:
-    stored = TomlFile.read(path) if path.exists() else TomlFile(path, "", {})
-    file = stored if stored.text.strip() else TomlFile(path, _NEW_FILE, tomllib.loads(_NEW_FILE))
+def _updated(file: TomlFile, results: Sequence[Result], observations: Iterable[Observation]) -> str:
     old = Baseline.parse(file)
-    head, entries, tail = _split(file)
+    head, sections, tail = split(file.text)
+    settings = tomlkit.parse(head)
+    for key in settings.keys() - {"format"}:
+        raise file.mistake((key,), f"to be updated, each entry must be a table that starts with [[{key}]]")
+    support = recorded(old.support, observations)
+    migrates = bool(support) and file.data["format"] < FORMAT
+    if migrates:
+        settings["format"] = FORMAT
 
-    findings = {Key.of(result): result.status for result in results if result.status in FINDINGS}
+    known = zip(file.data.get("known", []), (each for each in sections if each.name == "known"), strict=True)
+    entries = [
+        _Entry(t["subject"], t["rule"], t["status"], t.get("reason", ""), set(t["cases"]), section)
+        for t, section in known
+    ]
     _remove(entries, set(old.stale(results)))
-    _list_findings(entries, findings, old)
+    _list_findings(entries, {Key.of(each): each.status for each in results if each.status in FINDINGS}, old)
     # A fixed fault takes its comments along, but not a note that a blank line sets apart from it.
-    notes = [entry.above.rpartition("\n\n")[0] for entry in entries if not entry.cases]
+    notes = [entry.section.note for entry in entries if entry.section and not entry.cases]
     entries = sorted((entry for entry in entries if entry.cases), key=lambda entry: entry.group)
-
-    text = "\n\n".join(filter(None, [head, *(entry.as_string() for entry in entries), *notes, tail])) + "\n"
-    new = Baseline.parse(TomlFile(path, text, tomllib.loads(text)))
-    if text != stored.text:
-        uses_crlf = path.exists() and b"\r\n" in path.read_bytes()
-        write_atomically(path, text.replace("\n", "\r\n") if uses_crlf else text)
-    return new
+    texts = [entry.as_string(rewrap=migrates) for entry in entries]
+    return paragraphs(settings.as_string(), *texts, *notes, *_support_texts(support, sections), tail) + "\n"
 
 
-def _split(file: TomlFile) -> tuple[str, list[_Entry], str]:
-    """The text before the entries, the entries, and the comments after them."""
-    document = tomlkit.parse(file.text)
-    tables = document.get("known", [])
-    if "known" in document and not isinstance(tables, AoT):
-        raise file.mistake(("known",), "to be updated, each entry must be a table that starts with [[known]]")
-    head = "\n".join(file.text.split("\n")[: file.line_of(("known",)) - 1]) if tables else file.text
-    lines = head.split("\n")
-    attached = len(lines)
-    while tables and lines[attached - 1].lstrip().startswith("#"):
-        attached -= 1
-    head, comments = "\n".join(lines[:attached]), "".join(f"{line}\n" for line in lines[attached:])
-    entries = []
-    for table in tables:
-        entries.append(_Entry(table, comments))
-        comments = _detach_trailing_comments(table)
-    return head.rstrip("\n"), entries, comments.rstrip("\n")
+def _support_texts(support: Support, sections: Sequence[Section]) -> Iterator[str]:
+    """These tables are written anew, so their comments gather above the first one of their subject."""
+    comments: dict[str, list[str]] = defaultdict(list)
+    subject = ""
+    for section in (each for each in sections if each.name == "supported"):
+        if isinstance(tables := tomllib.loads(section.text)["supported"], list):  # else [supported.except]
+            subject = tables[0]["subject"]
+        yield section.note
+        comments[subject] += comments_in(f"{section.above}\n{section.text}")
+    for subject, text in write_support(support):
+        yield "\n".join([*comments.pop(subject, ()), text])
+    yield from map("\n".join, comments.values())
 
 
-def _detach_trailing_comments(table: Table) -> str:
-    """tomlkit files the comments above a header under the table before it; take them back."""
-    body, trailing = table.value.body, []
-    while isinstance(body[-1][1], Comment | Whitespace):
-        trailing.append(body.pop()[1].as_string())
-    # Those that touch the last key are about this entry, unless they touch the next header too.
-    own, blank, following = f"\n{''.join(reversed(trailing))}".partition("\n\n")
-    if not blank:
-        return own.lstrip("\n")
-    for line in own.split("\n")[1:]:
-        body.append((None, Whitespace(f"{line}\n")))
-    return following.lstrip("\n")
-
-
-def _list_findings(entries: list[_Entry], findings: dict[Key, Status], old: Baseline) -> None:
+def _list_findings(entries: list[_Entry], findings: Mapping[Key, Status], old: Baseline) -> None:
     for entry in entries:
         # Where all its cases agree, an entry changes in place, and so keeps every comment.
         statuses = {findings.get(key) for key in entry.keys}
-        if len(statuses) == 1 and (agreed := statuses.pop()) and agreed != entry.group[2]:
-            entry.table["status"] = agreed
-    listed = {key: entry.group[2] for entry in entries for key in entry.keys}
+        if len(statuses) == 1 and (agreed := statuses.pop()):
+            entry.status = agreed
+    listed = {key: entry.status for entry in entries for key in entry.keys}
     misplaced = {key for key, status in findings.items() if listed.get(key) != status}
     _remove(entries, misplaced)
+    homes = {(*entry.group, entry.reason): entry for entry in reversed(entries)}
     for key in sorted(misplaced):
-        reason = old.known[key].reason if key in old.known else ""
-        _add(entries, (key.subject, key.rule, findings[key]), reason, key.case)
+        # A new case never joins an entry with a reason: nobody has said that it explains this case too.
+        home = key.subject, key.rule, findings[key], old.known[key].reason if key in old.known else ""
+        if home not in homes:
+            homes[home] = _Entry(*home, set())
+            entries.append(homes[home])
+        homes[home].cases.add(key.case)
 
 
-def _remove(entries: list[_Entry], keys: set[Key]) -> None:
+def _remove(entries: Sequence[_Entry], keys: set[Key]) -> None:
     for entry in entries:
-        for index, key in reversed(list(enumerate(entry.keys))):
-            if key in keys:
-                del entry.cases[index]
-
-
-def _add(entries: list[_Entry], group: tuple[str, str, str], reason: str, case: str) -> None:
-    """A new case never joins an entry with a reason, since nobody has said that it explains this case too."""
-    entry = next((e for e in entries if e.group == group and e.table.get("reason", "") == reason), None)
-    if entry is None:
-        table = tomlkit.table()
-        table.update(zip(("subject", "rule", "status", "reason"), (*group, reason), strict=True))
-        table["cases"] = tomlkit.array().multiline(True)
-        entry = _Entry(table)
-        entries.append(entry)
-    entry.cases.insert(sum(listed < case for listed in entry.cases), case)
+        entry.cases = {key.case for key in entry.keys if key not in keys}

@@ -14,11 +14,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
+from conformance.ci.evidence import VALUE_RULES
 from conformance.ci.run import CiRun, options_of
 from conformance.ci.settings import Settings, find_settings
 from conformance.engine.targets import Named, borrowed_name, resolve
 from conformance.isolation.posix import require_posix
-from conformance.reports.run_report import ReportRecord, RunReport, explanation, overall_status
+from conformance.reports.run_report import RunReport, explanation, overall_status
 from conformance.reports.text import one_line, printable
 from conformance.results import FINDINGS, ConformanceWarning, UsageError, suggest
 
@@ -43,7 +44,8 @@ def parametrize(target: object = None, *, consumer: object = None, **settings: A
     """A decorator that turns `def test_protocols(check): check()` into one pytest test for each rule.
 
     A test fails on a finding, is skipped if its rule does not apply, and xfails if the baseline lists the
-    finding. A finding of status `warn` gives a `ConformanceWarning`.
+    finding. It also fails if the library refuses a case that passed in the baseline. A `warn` gives
+    a `ConformanceWarning`.
 
     target, consumer: what to judge, as for `conformance.check`. The file of "file.py:name" is looked for
         beside the test first. With neither, the targets and consumers of the settings are judged.
@@ -53,8 +55,8 @@ def parametrize(target: object = None, *, consumer: object = None, **settings: A
     protocols, select, ignore, cases, edition, timeout: choose what runs, as for `conformance.check`.
     strict: if true, a finding of status `warn` fails its test too.
     require: "cuda" fails every test if there is no GPU, or if no stream gate works.
-    baseline: the file of known findings. By default it is interop-baseline.toml, beside the pyproject.toml.
-        Running pytest with INTEROP_UPDATE_BASELINE=1 writes it.
+    baseline: the file of known findings and of what is supported. By default it is interop-baseline.toml,
+        beside the pyproject.toml. Running pytest with INTEROP_UPDATE_BASELINE=1 writes it.
 
     Raises `UsageError` for a bad keyword, a target that does not exist, or a system that is not POSIX.
 
@@ -103,7 +105,7 @@ class RuleTest:
             _warn(f"{group.title}\n{group.as_text()}")
         if red := report.groups(report.red):
             blocks = [f"{group.first.status.upper()} {group.title}\n{group.as_text()}" for group in red]
-            blocks.append(f"To accept it as known instead, run pytest once with {UPDATE_SWITCH}=1.")
+            blocks.append(f"To accept this instead, run pytest once with {UPDATE_SWITCH}=1.")
             pytest.fail(printable("\n\n".join(blocks)), pytrace=False)
         if report.counts()["xfail"]:
             pytest.xfail(one_line(explanation(report.records, "xfail")))
@@ -148,17 +150,18 @@ class _SharedRun:
     def _errors(self) -> list[str]:
         """What would make the command exit with 2. Here it fails every test, since skips alone would pass.
 
-        "Nothing was checked" can only be known by running rules. So they run in turn until one has checked
-        something, which is usually the first. Their verdicts are remembered for their own tests.
+        That nothing or no value was checked can only be known by running rules. So those on values run, which
+        usually settles it, and then the others in turn. Their verdicts are remembered for their own tests.
         """
         try:
             if missing := self._ci_run.missing_gpu():
                 return [missing]
-            records: list[ReportRecord] = []
-            for rule in self._ci_run.options.rules():
-                records += self._ci_run.run([rule])
-                if not self._ci_run.errors(records):
+            rules = self._ci_run.options.rules()
+            records = self._ci_run.run([rule for rule in rules if rule.endswith(VALUE_RULES)])
+            for rule in rules:
+                if not self._ci_run.errors(records, so_far=True):
                     return []
+                records += self._ci_run.run([rule])
             return self._ci_run.errors(records)
         except UsageError as error:
             return [str(error)]

@@ -6,7 +6,6 @@ The command and the pytest decorator are both thin layers over `CiRun`, so they 
 from __future__ import annotations
 
 import shlex
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -14,14 +13,17 @@ from pathlib import Path
 from typing import Any, Self
 
 from conformance.ci.baseline import Baseline, Key
+from conformance.ci.evidence import commonest_reason, unchecked_values
+from conformance.ci.observer import Observer
 from conformance.ci.settings import Settings
+from conformance.ci.support import Loss, Observation, find_losses
 from conformance.engine.options import Options
 from conformance.engine.session import Session
 from conformance.engine.subject_run import SubjectRun, reject_unknown_cases
 from conformance.engine.targets import installed_builtins
 from conformance.registry import RULES
 from conformance.reports.run_report import Clause, ReportRecord, RunReport
-from conformance.results import FINDINGS, Report, Result, UsageError
+from conformance.results import FINDINGS, NO_CASE, Report, Result, UsageError
 
 Progress = Callable[[str, int, int], object]
 
@@ -55,6 +57,9 @@ class CiRun:
         if not targets and not consumers:
             targets, consumers = settings.targets, settings.consumers
         self._session = Session(targets=targets, consumers=consumers, options=self.options)
+        self._updating = updating
+        self._observers: dict[SubjectRun, Observer] = {}
+        self._observations: dict[tuple[SubjectRun, str], list[Observation]] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -66,11 +71,18 @@ class CiRun:
         self._session.close()
 
     def run(self, rules: Sequence[str] | None = None, progress: Progress | None = None) -> list[ReportRecord]:
-        """The results of all the rules, or of `rules`, before the baseline has a say."""
+        """The results of all the rules, or of `rules`. Lost support fails, and no finding is excused yet."""
+        chosen = self.options.rules() if rules is None else rules
 
         def run_subject(subject: SubjectRun) -> list[Result]:
             reject_unknown_cases(self.options.cases, [subject])
-            return subject.run(rules, on_progress=progress and partial(progress, f"checking {subject.label}"))
+            advance = progress and partial(progress, f"checking {subject.label}")
+            results = subject.run(chosen, on_progress=advance)
+            if not self._updating and not self.baseline.support:
+                return results
+            observations = [each for rule in chosen for each in self._observe(subject, rule)]
+            losses = [] if self._updating else find_losses(self.baseline.support, observations)
+            return _with_losses(results, [loss for loss in losses if _key(loss) not in self.baseline.known])
 
         return self._records(self._session.each(run_subject))
 
@@ -91,7 +103,8 @@ class CiRun:
         from conformance.ci.baseline_update import update_baseline
 
         assert self.baseline.path is not None
-        self.baseline = update_baseline(self.baseline.path, records)
+        observations = [each for batch in self._observations.values() for each in batch]
+        self.baseline = update_baseline(self.baseline.path, records, observations)
 
     def environment(self) -> dict[str, Any]:
         return self._session.environment()
@@ -104,18 +117,19 @@ class CiRun:
 
         return f"cuda is required, but there is no GPU: {driver.unavailable_reason()}"
 
-    def errors(self, records: Sequence[ReportRecord]) -> list[str]:
-        """The reasons, if any, why a run with these records must not pass for a green one."""
+    def errors(self, records: Sequence[ReportRecord], *, so_far: bool = False) -> list[str]:
+        """The reasons, if any, why a run with these records must not pass for a green one.
+
+        With `so_far` more rules are still to run, and a reason that they might bring is given too.
+        """
         errors = []
         if gpu := self.missing_gpu():
             errors.append(gpu)
         elif "cuda" in self.settings.require and not self.environment()["gates_worked"]:
             errors.append("cuda is required, but no stream gate worked, so stream order went unchecked")
         if Report(list(records)).exit_code() == 2:
-            errors.append(f"nothing was checked{_commonest_reason(records)}")
-        elif not (self.settings.protocols or self.settings.select or self.settings.ignore):
-            errors += self._unchecked_targets(records)
-        return errors
+            return [*errors, f"nothing was checked{commonest_reason(records)}"]
+        return errors + self._unchecked_targets(records, so_far)
 
     def report(self, records: Sequence[ReportRecord], **details: Any) -> RunReport:
         """Applies the baseline. `details` are further fields of the `RunReport`."""
@@ -123,19 +137,30 @@ class CiRun:
         return RunReport(
             records=[self._judged(record) for record in records],
             clauses={rule.id: Clause(rule.level, rule.summary, rule.source, rule.fix) for rule in rules},
+            rule_count=len(RULES),
             strict=self.settings.strict,
             baseline=str(self.baseline.path) if self.baseline.path else None,
             stale=[*self.baseline.stale(records)],
             **details,
         )
 
-    def _unchecked_targets(self, records: Sequence[ReportRecord]) -> list[str]:
-        """A user's target on which every rule was skipped must not hide behind one that passed."""
+    def _observe(self, subject: SubjectRun, rule: str) -> list[Observation]:
+        if subject not in self._observers:
+            self._observers[subject] = Observer(subject, gpu=bool(subject.environment()["cuda"]))
+        self._observations[subject, rule] = list(self._observers[subject].observe(rule))
+        return self._observations[subject, rule]
+
+    def _unchecked_targets(self, records: Sequence[ReportRecord], so_far: bool) -> list[str]:
+        """A user's target on which next to nothing was checked must not hide behind one that passed."""
+        is_narrowed = self.settings.protocols or self.settings.select or self.settings.ignore
         errors = []
         for subject in self._session.runs:
+            if subject.label in installed_builtins() and isinstance(subject.given, str):
+                continue
             own = [record for record in records if record.subject == subject.name]
-            if subject.name not in installed_builtins() and Report(list(own)).exit_code() == 2:
-                errors.append(f"nothing was checked for {subject.label}{_commonest_reason(own)}")
+            if Report(list(own)).exit_code() == 2 and not is_narrowed:
+                errors.append(f"nothing was checked for {subject.label}{commonest_reason(own)}")
+            errors += unchecked_values(subject.label, subject.scheduler.info, own, so_far=so_far)
         return errors
 
     def _records(self, batches: Sequence[list[Result]]) -> list[ReportRecord]:
@@ -150,9 +175,8 @@ class CiRun:
                     "report nor a baseline could tell them apart; rename one"
                 )
             for result in results:
-                records.setdefault(
-                    Key.of(result), ReportRecord(**vars(result), reproduce=self._command(subject, result))
-                )
+                record = replace(ReportRecord(**vars(result)), reproduce=self._command(subject, result))
+                records.setdefault(Key.of(result), record)
         return list(records.values())
 
     def _command(self, subject: SubjectRun, result: Result) -> str:
@@ -167,7 +191,10 @@ class CiRun:
             "--select",
             result.rule,
         ]
-        words += [f"--case={result.case}"] if result.case.startswith("-") else ["--case", result.case]
+        if result.case != NO_CASE:
+            words += [f"--case={result.case}"] if result.case.startswith("-") else ["--case", result.case]
+        if isinstance(result, ReportRecord) and result.was:
+            words += ["--baseline", str(self.baseline.path)]
         if result.status == "warn":
             words.append("--strict")
         if self.settings.timeout:
@@ -196,8 +223,15 @@ def open_baseline(settings: Settings, updating: bool = False) -> Baseline:
     return Baseline()
 
 
-def _commonest_reason(records: Sequence[ReportRecord]) -> str:
-    # A refusal says what is wrong with the subject; a skip mostly says what it does not offer.
-    telling = [record for record in records if record.status == "unsupported"] or records
-    reasons = Counter(record.message for record in telling if record.message).most_common(1)
-    return f": {reasons[0][0]}" if reasons else ""
+def _key(loss: Loss) -> Key:
+    return Key(loss.scope.subject, loss.scope.rule, loss.case)
+
+
+def _with_losses(results: Sequence[Result], losses: Sequence[Loss]) -> list[Result]:
+    """Each loss becomes a failure, in place of the result that called it a mere refusal."""
+    replaced = {key for loss in losses for key in (_key(loss), _key(loss)._replace(case=NO_CASE))}
+    message = "this case passed in the baseline, and is no longer supported"
+    return [result for result in results if Key.of(result) not in replaced] + [
+        ReportRecord(*_key(loss), "fail", message, "a pass", loss.verdict.message, was="pass")
+        for loss in losses
+    ]

@@ -41,6 +41,24 @@ class TomlFile:
             if key not in valid:
                 raise self.mistake((*where, key), f"unknown key {key!r}{suggest(key, valid, always=True)}")
 
+    def require_keys(self, where: KeyPath, required: Collection[str], optional: Collection[str]) -> None:
+        self.refuse_unknown_keys(where, (*required, *optional))
+        for key in required:
+            if key not in _follow(self.data, where):
+                raise self.mistake(where, f"this entry has no {key!r}")
+
+    def require_strings(self, where: KeyPath) -> None:
+        value = _follow(self.data, where)
+        if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
+            raise self.mistake(where, f"{where[-1]} must be a list of strings, not {value!r}")
+
+    def tables(self, name: str) -> list[tuple[KeyPath, dict[str, Any]]]:
+        """The place and the content of each table that starts with `[[name]]`."""
+        tables = self.data.get(name, [])
+        if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
+            raise self.mistake((name,), f"each entry must be a table that starts with [[{name}]]")
+        return [((name, index), table) for index, table in enumerate(tables)]
+
     def line_of(self, where: KeyPath) -> int:
         """The line on which the statement that defines `where` starts.
 

@@ -89,8 +89,13 @@ def _add_check_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("what counts").add_argument
     add("--strict", action=BooleanOptionalAction, help="warnings fail the run too")
     add("--require", action="append", metavar="cuda", help="no GPU, or no working stream gate, is an error")
-    add("--baseline", type=Path, metavar="FILE", help="known findings; default: interop-baseline.toml")
-    add("--update-baseline", action="store_true", help="make the baseline list today's findings")
+    add(
+        "--baseline",
+        type=Path,
+        metavar="FILE",
+        help="what is known and supported; default: interop-baseline.toml",
+    )
+    add("--update-baseline", action="store_true", help="make the baseline match this run")
     add = parser.add_mutually_exclusive_group().add_argument
     add("--config", type=Path, metavar="FILE", help="read [tool.interop] from this file")
     add("--isolated", action="store_true", help="read no settings and no default baseline")

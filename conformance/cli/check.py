@@ -8,6 +8,7 @@ from argparse import Namespace
 from importlib import import_module
 from pathlib import Path
 
+from conformance.ci.baseline import Baseline
 from conformance.ci.run import CiRun
 from conformance.ci.settings import PARSERS, Settings, find_settings, read_settings
 from conformance.cli.output import check_destinations, progress_bars
@@ -19,6 +20,7 @@ from conformance.reports.junit import to_junit
 from conformance.reports.run_report import RunReport
 from conformance.reports.terminal import make_console, print_line, print_outcome
 from conformance.reports.text import counted
+from conformance.results import UsageError
 
 
 def run(arguments: Namespace) -> int:
@@ -31,7 +33,7 @@ def run(arguments: Namespace) -> int:
             import_module("conformance.ci.baseline_update")
         if settings.explore:
             import_module("conformance.engine.explore")
-        known_before = set(ci_run.baseline.known)
+        before = ci_run.baseline
         report = _run_and_report(ci_run, update=arguments.update_baseline)
 
     # Files first: a reader that closes the pipe early must not cost them.
@@ -40,19 +42,23 @@ def run(arguments: Namespace) -> int:
             write_atomically(path, render(report))
     with github.commands_stopped(sys.stdout):
         console = make_console()
-        print_outcome(console, report, verbose=arguments.verbose)
         if arguments.update_baseline and not report.errors:
-            known = set(ci_run.baseline.known)
-            added, removed = len(known - known_before), len(known_before - known)
-            print_line(
-                console,
-                f"{report.baseline} lists {counted(len(known), 'case')}: {added} new, {removed} gone",
-            )
+            print_line(console, _changes(before, ci_run.baseline))
+        print_outcome(console, report, verbose=arguments.verbose)
     if github.on_github_actions():
         github.publish(report)
     for error in report.errors:
         print_line(make_console(stderr=True), f"interop: error: {error}")
     return report.exit_code()
+
+
+def _changes(before: Baseline, after: Baseline) -> str:
+    old, new = before.known.keys(), after.known.keys()
+    support = "is unchanged" if before.support == after.support else "has changed"
+    return (
+        f"{after.path} lists {counted(len(new), 'case')}: {len(new - old)} new, {len(old - new)} gone. "
+        f"Its record of what is supported {support}\n"
+    )
 
 
 def _settings(arguments: Namespace) -> Settings:
@@ -75,5 +81,8 @@ def _run_and_report(ci_run: CiRun, *, update: bool) -> RunReport:
             records += ci_run.explore(records, count, seed, progress)
     errors = ci_run.errors(records)
     if update and not errors:
-        ci_run.update_baseline(records)
+        try:
+            ci_run.update_baseline(records)
+        except UsageError as error:  # The results of the run are still worth their reports.
+            errors.append(str(error))
     return ci_run.report(records, environment=ci_run.environment(), errors=errors, seed=seed)

@@ -15,7 +15,7 @@ from conformance.engine.targets import Target, resolve
 from conformance.isolation.worker import START_TIMEOUT, Crashed, TimedOut, Worker
 from conformance.registry import EDITION, RULES
 from conformance.results import NO_CASE, Result, UsageError, suggest
-from conformance.rules import CHECKS
+from conformance.rules import CHECKS, Check
 from conformance.verdicts import Verdict
 
 T = TypeVar("T")
@@ -88,11 +88,10 @@ class SubjectRun:
         else:
             plan = self.plan(only=(), extra=extra_cases, standard=False)
         explain = extra_cases is None and not self.options.cases
-        roles = ("consumer",) if self.target.as_consumer else ("producer", "consumer")
         results, deaths = [], []
         for done, rule in enumerate(chosen, 1):
             earlier = len(scheduler.deaths)
-            checks = [check for (name, role), check in CHECKS.items() if name == rule and role in roles]
+            checks = self.checks(rule)
             verdicts = [pair for check in checks for pair in scheduler.results(check, plan)]
             results += summarize(self.name, rule, verdicts, explain=explain and bool(checks))
             deaths += self._remember_deaths(rule, plan, scheduler.deaths[earlier:])
@@ -116,6 +115,15 @@ class SubjectRun:
             if found
             else self._deaths_under.get((rule, plan), [])
         )
+
+    def checks(self, rule: str) -> list[Check]:
+        """The sides of a rule that apply to this subject."""
+        roles = ("consumer",) if self.target.as_consumer else ("producer", "consumer")
+        return [check for (name, role), check in CHECKS.items() if name == rule and role in roles]
+
+    def verdicts(self, check: Check) -> list[tuple[str, Verdict]]:
+        """The name and the verdict of every case of a check, including those that `run` leaves out."""
+        return list(self.scheduler.results(check, self._default_plan))
 
     @cached_property
     def _default_plan(self) -> Plan:

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
+from conformance.reports.coverage import closing_lines
 from conformance.reports.run_report import RunReport
 from conformance.reports.text import one_line, printable
 from conformance.results import STATUSES, UsageError
@@ -65,7 +66,8 @@ def job_summary(report: RunReport) -> str:
     blocks.append("\n".join(f"| {' | '.join(row)} |" for row in rows))
     if report.stale:
         blocks.append("### Stale baseline entries\n\n" + _fenced("\n".join(report.stale_lines())))
-    room = _SUMMARY_BYTES - sum(len(block.encode()) for block in blocks)
+    closing = _fenced("\n".join(closing_lines(report)))
+    room = _SUMMARY_BYTES - sum(len(block.encode()) for block in (*blocks, closing))
     for group in report.groups():
         block = f"### {group.first.status} {_inline(group.title)}\n\n{_fenced(group.as_text())}"
         room -= len(block.encode())
@@ -73,7 +75,7 @@ def job_summary(report: RunReport) -> str:
             blocks.append("The log has the other findings.")
             break
         blocks.append(block)
-    return "\n\n".join(blocks) + "\n\n"
+    return "\n\n".join([*blocks, closing]) + "\n\n"
 
 
 def _command(level: str, title: str, message: str) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from xml.etree.ElementTree import Element
 
+from conformance.reports.coverage import closing_lines
 from conformance.reports.page import asset, definitions, environment_section, page, tag
 from conformance.reports.run_report import Group, ReportRecord, RunReport, explanation, overall_status
 from conformance.results import STATUSES, Status
@@ -28,6 +29,7 @@ def to_html(report: RunReport) -> str:
     header.extend(tag("pre", error, role="alert") for error in report.errors)
     if report.seed is not None:
         header.append(tag("p", f"Explored with --seed {report.seed}"))
+    header.append(tag("pre", "\n".join(closing_lines(report)), class_="coverage"))
     search = tag("input", type="search", id="filter", placeholder="rule, subject, case or any other text")
     main = tag("main", _summary(report), tag("label", "Filter ", search, class_="filter"))
     if findings := report.groups():

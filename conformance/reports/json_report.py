@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, fields
 from typing import Any, TypeVar
 
+from conformance.reports.coverage import closing_lines
 from conformance.reports.run_report import Clause, ReportRecord, RunReport
 from conformance.results import STATUSES
 
@@ -33,6 +34,8 @@ def to_json(report: RunReport) -> str:
             {key: value for key, value in vars(record).items() if value or key in _ALWAYS_WRITTEN}
             for record in report.records
         ],
+        "rule_count": report.rule_count,
+        "coverage": closing_lines(report, verbose=True),
     }
     return json.dumps(document, indent=1) + "\n"
 
@@ -48,6 +51,7 @@ def from_json(document: Mapping[str, Any]) -> RunReport:
         stale=[(entry["subject"], entry["rule"], entry["case"]) for entry in document["stale"]],
         errors=[str(error) for error in document["errors"]],
         seed=document["seed"],
+        rule_count=int(document.get("rule_count", 0)),
     )
     for record in report.records:
         if record.status not in STATUSES:

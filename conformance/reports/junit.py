@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from conformance.reports.coverage import closing_lines
 from conformance.reports.run_report import Group, ReportRecord, RunReport
 from conformance.reports.text import one_line, printable
 
@@ -24,6 +25,8 @@ def to_junit(report: RunReport) -> str:
             element.set(total, str(len(element.findall(f".//{tag}"))))
     for suite in root:
         suite.set("skipped", str(len(suite.findall(".//skipped"))))
+    if len(root):
+        SubElement(root[-1], "system-out").text = "\n".join(closing_lines(report))
     indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
 

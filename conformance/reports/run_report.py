@@ -10,6 +10,10 @@ from typing import Any
 from conformance.reports.text import abridged, counted
 from conformance.results import FAILURES, FINDINGS, STATUSES, Report, Result, Status
 
+NOT_RUN: frozenset[Status] = frozenset({"skipped", "unsupported"})
+
+_LOST_SUPPORT_FIX = "Restore the support. If it was dropped on purpose, update the baseline."
+
 
 @dataclass(frozen=True)
 class ReportRecord(Result):
@@ -18,6 +22,7 @@ class ReportRecord(Result):
     reproduce: str = ""
     known_as: str = ""
     reason: str = ""
+    was: str = ""  # "pass" for lost support
 
 
 @dataclass(frozen=True)
@@ -61,8 +66,8 @@ class Group:
             ("also in", abridged(self.cases[1:])),
             ("baseline", f"lists this case as {first.known_as}, and it is now worse" if worsened else ""),
             ("reason", first.reason),
-            ("clause", f"{clause.level}: {clause.summary} ({clause.source})"),
-            ("fix", clause.fix),
+            ("clause", "" if first.was else f"{clause.level}: {clause.summary} ({clause.source})"),
+            ("fix", _LOST_SUPPORT_FIX if first.was else clause.fix),
             ("reproduce", first.reproduce),
         ]
         return [(label, text) for label, text in fields if text]
@@ -81,6 +86,7 @@ class RunReport:
     stale: the subject, rule and case of each baseline entry that no longer fails.
     errors: reasons why the run does not count, such as a required GPU that is missing.
     seed: the seed of `--explore`, if it ran.
+    rule_count: the number of rules in the release that made the run, or 0 if that is unknown.
     """
 
     records: list[ReportRecord]
@@ -91,6 +97,7 @@ class RunReport:
     stale: list[tuple[str, str, str]] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     seed: int | None = None
+    rule_count: int = 0
 
     @property
     def red(self) -> frozenset[Status]:
@@ -123,7 +130,7 @@ class RunReport:
         for record in self.records:
             if record.status in statuses:
                 place = STATUSES.index(record.status)
-                grouped[place, record.rule, record.subject, record.reason].append(record)
+                grouped[place, record.rule, record.subject, record.reason, record.was].append(record)
         return [Group(records, self.clauses[key[1]]) for key, records in sorted(grouped.items())]
 
     def stale_lines(self) -> list[str]:

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import textwrap
-from collections import Counter
 from collections.abc import Iterable
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from conformance.reports.coverage import closing_lines
 from conformance.reports.run_report import Group, RunReport, explanation, overall_status
-from conformance.reports.text import counted, one_line, printable
+from conformance.reports.text import one_line, printable
 from conformance.results import STATUSES, Status
 
 _STYLES: dict[Status, str] = {
@@ -65,8 +65,9 @@ def print_outcome(console: Console, report: RunReport, *, verbose: bool = False)
     _print_baseline(console, report)
     if report.records:
         console.print(_summary(report))
-        _print_skips(console, report)
         console.print()
+    for line in closing_lines(report, verbose=verbose):
+        print_line(console, line)
     if report.seed is not None:
         print_line(console, f"Explored with --seed {report.seed}")
     print_line(console, report.headline(), "bold red" if report.exit_code() else "bold green")
@@ -123,18 +124,3 @@ def _summary(report: RunReport) -> Table:
         )
         table.add_row(Text(one_line(subject), "bold"), str(report.rules_passed(subject)), *cells)
     return table
-
-
-def _print_skips(console: Console, report: RunReport) -> None:
-    """Say why whole rules did not run, so that a run that passed is not taken for more than it is."""
-    skipped = dict.fromkeys(
-        (rule, records[0].message)
-        for subject in report.subjects
-        for rule, records in report.by_rule(subject).items()
-        if overall_status(records) == "skipped"
-    )
-    reasons = Counter(reason for _, reason in skipped)
-    for reason, number in reasons.most_common(3):
-        print_line(console, f"{counted(number, 'rule')} skipped: {one_line(reason)}", "dim")
-    if len(reasons) > 3:
-        print_line(console, "--verbose gives the reason for every skipped rule", "dim")

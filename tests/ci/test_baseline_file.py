@@ -74,7 +74,7 @@ def test_a_new_baseline_is_sorted_and_lists_only_findings(tmp_path):
     ]
     update_baseline(path, results)
     assert tomllib.loads(path.read_text()) == {
-        "format": 1,
+        "format": 2,
         "known": [
             {"subject": "another", "rule": TUPLE, "status": "warn", "reason": "", "cases": ["a"]},
             {"subject": "lib", "rule": COPIED, "status": "crash", "reason": "", "cases": ["a"]},
@@ -90,7 +90,7 @@ def test_an_empty_file_is_an_empty_baseline(path):
     path.write_text("")
     assert Baseline.read(path).known == {}
     update_baseline(path, [])
-    assert tomllib.loads(path.read_text()) == {"format": 1}
+    assert tomllib.loads(path.read_text()) == {"format": 2}
 
 
 def test_comments_move_with_their_entries(path):
@@ -174,9 +174,9 @@ def test_any_editor_may_save_it(path, bom, newline):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("format = 1", "format = 2", "line 2: this is format 2.*upgrade"),
+        ("format = 1", "format = 3", "line 2: this is format 3.*upgrade"),
         ("format = 1", 'format = "1"', "line 2: format must be the number 1"),
-        ("format = 1", "", "line 1: a baseline starts with `format = 1`"),
+        ("format = 1", "", "line 1: a baseline starts with `format = 2`"),
         ('status = "warn"', 'status = "warm"', "line 23: unknown status 'warm'; did you mean 'warn'"),
         ('status = "warn"', "status = warn", "not valid TOML.*line 23"),
         ('status = "warn"', "", "line 20: this entry has no 'status'"),

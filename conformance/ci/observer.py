@@ -1,0 +1,70 @@
+"""Turns the verdicts of one subject into the observations that a baseline's support is compared with."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from conformance.ci.support import MAIN_GROUPS, Claim, Observation, Scope
+from conformance.engine.case_selection import case_name
+from conformance.engine.subject_run import SubjectRun
+from conformance.registry import EDITION
+from conformance.rules import CHECKS, Check, RunsOn
+from conformance.verdicts import Verdict
+
+
+class Observer:
+    """It runs no check itself: ask it only about rules that `subject` has run."""
+
+    def __init__(self, subject: SubjectRun, *, gpu: bool) -> None:
+        self._subject = subject
+        self._gpu = gpu
+        self._info = subject.scheduler.info
+        self._plans = {
+            edition: subject.plan(edition=edition, only=(), extra=()) for edition in range(1, EDITION + 1)
+        }
+
+    def observe(self, rule: str) -> Iterator[Observation]:
+        for check in self._subject.checks(rule):
+            groups: dict[str, dict[str, Verdict]] = defaultdict(dict)
+            if not self._subject.options.cases:
+                groups[MAIN_GROUPS[check.role]] = {}  # If it stays empty, the function has gone.
+            for case, verdict in self._subject.verdicts(check):
+                groups[case.rpartition("/")[0]][case] = verdict
+            editions = self._editions(check)
+            for group, verdicts in groups.items():
+                scope = Scope(self._subject.name, self._gpu, group, rule)
+                tried = self._tried(check, scope, verdicts)
+                yield Observation(scope, tried, verdicts, self._not_run(check, verdicts), editions)
+
+    def _editions(self, check: Check) -> dict[str, int]:
+        return {
+            name: edition
+            for edition, plan in reversed(self._plans.items())
+            for group in plan.groups(check)
+            for case_id in group
+            if (name := case_name(check, case_id)) not in self._info.own_cases
+        }
+
+    def _tried(self, check: Check, scope: Scope, verdicts: Mapping[str, Verdict]) -> Claim:
+        options = self._subject.options
+        if options.cases:
+            cases = set(verdicts)
+        elif check.role == "consumer":
+            cases = {scope.all_standard}
+        else:
+            cases = {name for name in self._info.own_cases if name.rpartition("/")[0] == scope.group}
+            if scope.group in self._info.makers or not verdicts:
+                cases.add(scope.all_standard)
+        return Claim(options.edition or EDITION, frozenset(cases))
+
+    def _not_run(self, check: Check, verdicts: Mapping[str, Verdict]) -> frozenset[str]:
+        """The skipped cases, less the many that a producer's rule merely has nothing to say about."""
+        skipped = {case for case, verdict in verdicts.items() if verdict.status == "skipped"}
+        if check.role == "consumer" or check.runs_on is not RunsOn.EVERY_CASE:
+            return frozenset(skipped)
+        first = check
+        while first.needs:
+            first = CHECKS[first.needs[0], check.role]
+        unmade = {case for case, verdict in self._subject.verdicts(first) if verdict.status == "skipped"}
+        return frozenset(c for c in skipped if verdicts[c].applies or (first is not check and c in unmade))

@@ -1,0 +1,275 @@
+"""A baseline of format 2: what passed must go on passing, wherever it can run."""
+
+import re
+import shutil
+import tomllib
+from dataclasses import replace
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from conformance.ci.baseline import Baseline
+from conformance.ci.support import Claim, Observation, Scope, find_losses, recorded
+from conformance.registry import EDITION
+from conformance.results import UsageError
+from conformance.verdicts import Verdict
+
+from support.isolation import ROOT
+from support.project import Project, having
+
+update_baseline = pytest.importorskip("conformance.ci.baseline_update", exc_type=UsageError).update_baseline
+
+LIBRARY = """\
+import os
+import numpy as np
+import conformance
+
+CHANGE = os.environ.get("CHANGE", "")
+
+class Array:
+    def __init__(self, values):
+        if CHANGE == "make" and values.dtype == "int8":
+            raise TypeError("no int8")
+        self.values = values
+
+    def __getattribute__(self, name):
+        values = object.__getattribute__(self, "values")
+        if "dlpack" in name and (CHANGE == "protocol" or (CHANGE == "one-type" and values.dtype == "int8")):
+            raise AttributeError(name)
+        return object.__getattribute__(self, name)
+
+    def __dlpack_device__(self):
+        return 1, 0
+
+    def __dlpack__(self, *, stream=None, max_version=None, dl_device=None, copy=None):
+        if CHANGE == "keyword" and copy and self.values.strides == (-16, -4):
+            raise BufferError("no copy of that")
+        if CHANGE == "version":
+            max_version = None
+        return self.values.__dlpack__(stream=stream, max_version=max_version, dl_device=dl_device, copy=copy)
+
+def take(obj):
+    array = np.from_dlpack(obj)
+    if CHANGE == "import" or (CHANGE == "layout" and array.strides == (-16, -4)):
+        raise RuntimeError("internal assertion failed")
+    return array
+
+def remote(values):
+    if CHANGE == "machine":
+        raise conformance.verdicts.Unavailable("the device is off")
+    return values
+
+SUBJECT = conformance.Subject(
+    "lib", make=Array, variants={"remote": remote}, consumers={} if CHANGE == "consumer" else {"dlpack": take}
+)
+"""
+RULES = ["methods.both", "export.capsule", "capsule.name-versioned", "values", "copy.true", "import.values"]
+SETTINGS = f"""\
+[tool.interop]
+targets = "lib.py:SUBJECT"
+select = {[f"dlpack.{rule}" for rule in (*RULES, "strides.elements")]}
+"""
+BASELINE = "interop-baseline.toml"
+
+
+@pytest.fixture(scope="module")
+def recorded_project(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("recorded"))
+    project.write("lib.py", LIBRARY)
+    project.write("pyproject.toml", SETTINGS)
+    project.write("test_lib.py", "import conformance\n@conformance.parametrize()\ndef test(check): check()")
+    assert project.check("--update-baseline").returncode == 0
+    return project
+
+
+@pytest.fixture
+def project(recorded_project, tmp_path):
+    project = Project(tmp_path)
+    shutil.copytree(recorded_project.folder, tmp_path, dirs_exist_ok=True)
+    return project
+
+
+@pytest.mark.parametrize(
+    ("change", "rule", "case"),
+    [
+        ("protocol", "dlpack.methods.both", "float32"),
+        ("one-type", "dlpack.methods.both", "int8"),
+        ("make", "dlpack.methods.both", "int8"),
+        ("keyword", "dlpack.copy.true", "reversed"),
+        ("version", "dlpack.capsule.name-versioned", "float32"),
+        ("import", "dlpack.import.values", "consumer/plain"),
+        ("layout", "dlpack.strides.elements", "consumer/reversed"),
+        ("consumer", "dlpack.import.values", "-"),
+    ],
+)
+def test_a_loss_is_red_until_it_is_accepted(project, change, rule, case):
+    done = project.check(CHANGE=change)
+    assert done.returncode == 1
+    lost = {(each["rule"], each["case"]): each for each in having(done.report, "fail")}
+    assert "passed in the baseline" in lost[rule, case]["message"]
+    assert not [case for _, case in lost if case.startswith("remote/")]
+    if change != "version":  # which also costs the read-only cases
+        assert {rule for rule, _ in lost} == {rule}
+    assert project.run("sh", "-c", lost[rule, case]["reproduce"], CHANGE=change).returncode == 1
+
+    assert project.check("--update-baseline", CHANGE=change).returncode == 0
+    assert "[[known]]\n" not in project.read(BASELINE)
+    assert project.check("--strict", CHANGE=change).returncode == 0
+
+
+def test_a_loss_is_red_under_a_rule_that_only_depends_on_it(project):
+    done = project.check("--select", "dlpack.values", "--case", "int8", CHANGE="one-type")
+    assert done.returncode == 1
+    assert [(each["rule"], each["case"]) for each in having(done.report, "fail")] == [
+        ("dlpack.values.match", "int8")
+    ]
+
+
+def test_the_decorator_writes_the_same_baseline_and_sees_a_loss(project):
+    by_the_command = project.read(BASELINE)
+    (project.folder / BASELINE).unlink()
+    assert project.pytest(INTEROP_UPDATE_BASELINE="1").returncode == 0
+    assert project.read(BASELINE) == by_the_command
+    assert project.pytest(CHANGE="machine").returncode == 0
+    red = project.pytest(CHANGE="keyword")
+    assert re.findall(r"FAILED test_lib.py::test\[(.*?)\]", red.stdout) == ["dlpack.copy.true"]
+    assert "passed in the baseline" in red.stdout
+
+
+def test_what_this_machine_cannot_run_is_not_red_and_stays_recorded(project):
+    before = project.read(BASELINE)
+    project.write("hidden/ml_dtypes.py", "raise ImportError")
+    elsewhere = {"CHANGE": "machine", "PYTHONPATH": f"hidden:{ROOT}"}
+    done = project.check(**elsewhere)
+    assert done.returncode == 0
+    assert "No rule ran on remote/float32" in done.stdout
+    assert project.check("--update-baseline", **elsewhere).returncode == 0
+    assert project.read(BASELINE) == before
+
+
+def test_what_was_never_tried_is_not_demanded(project):
+    (project.folder / BASELINE).unlink()
+    project.check("--update-baseline", "--case", "float32", "--case", "fortran")
+    assert project.check(CHANGE="make").returncode == 0
+    assert project.check(CHANGE="protocol").returncode == 1
+    project.write("hidden/ml_dtypes.py", "raise ImportError")
+    project.check("--update-baseline", CHANGE="machine", PYTHONPATH=f"hidden:{ROOT}")
+    assert project.check().returncode == 0  # bfloat16 can be made now, and is refused
+
+
+def test_a_narrow_update_leaves_the_rest_as_it_is(project):
+    before = project.read(BASELINE)
+    for flags in (["--case", "record", "--case", "float32"], ["--select", "dlpack.copy.true"], []):
+        assert project.check("--update-baseline", *flags).returncode == 0
+        assert project.read(BASELINE) == before
+
+
+def test_refusing_a_case_that_had_wrong_values_is_a_fix(tmp_path):
+    project = Project(tmp_path, "if values.strides == (64, 8): interface['strides'] = None")
+    arguments = ("lib.py:make", "--protocol", "array-interface")
+    project.check(*arguments, "--update-baseline")
+    project.plant("if values.strides == (64, 8): raise AttributeError('no steps')")
+    assert project.check(*arguments).returncode == 0
+
+
+def test_format_1_demands_nothing_and_an_update_carries_it_over(project):
+    old = (ROOT / "tests/project/stored/baseline-1.toml").read_text()
+    path = project.write(BASELINE, old)
+    known = Baseline.read(path).known
+    assert project.check(CHANGE="make").returncode == 0
+    assert project.read(BASELINE) == old
+    project.check("--update-baseline")
+    assert tomllib.loads(project.read(BASELINE))["format"] == 2
+    assert Baseline.read(path).known == known
+    assert re.findall("#.*", project.read(BASELINE)) == re.findall("#.*", old)
+    assert project.check(CHANGE="make").returncode == 1
+
+
+def test_comments_on_support_are_kept(project):
+    text = project.read(BASELINE).replace("\n[[supported]]", "\n# note\n\n# above\n[[supported]] # beside", 1)
+    project.write(BASELINE, text.replace("\nedition", "\n# inside\nedition", 1) + "\n# the end\n")
+    comments = re.findall("#.*", project.read(BASELINE))
+    project.check("--update-baseline", CHANGE="make")
+    assert re.findall("#.*", project.read(BASELINE)) == comments
+
+
+def test_numpys_baseline_is_short(tmp_path):
+    project = Project(tmp_path)
+    project.check("numpy", "--update-baseline")
+    lines = project.read(BASELINE).splitlines()
+    assert len(lines) < 150
+    assert max(map(len, lines)) <= 120
+    assert project.check("numpy", "--strict").returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("format = 2", "format = 1", r"\[\[supported\]\] needs `format = 2`"),
+        (f"edition = {EDITION}", "edition = 99", "not 99; upgrade"),
+        (f"edition = {EDITION}", "edition = true", "edition must be a number"),
+        (f"edition = {EDITION}", "", "this entry has no 'edition'"),
+        ("rules =", "rulse =", "did you mean 'rules'"),
+        ('"dlpack.copy.true"', '"dlpack.cpy.*"', "unknown rule 'dlpack.cpy.*"),
+        ('"dlpack.copy.true"', '"dlpack.copy.true", "dlpack.copy.true"', "listed twice"),
+        ('["*"]', "[]", "give one or more cases"),
+        ('["*"]', '"*"', "cases must be a list of strings"),
+    ],
+)
+def test_a_mistake_in_a_table_gets_its_line(project, old, new, message):
+    path = project.write(BASELINE, project.read(BASELINE).replace(old, new, 1))
+    with pytest.raises(UsageError, match=rf"line \d+: .*{message}"):
+        Baseline.read(path)
+
+
+def seen(statuses, *, gpu=False, rule="dlpack.copy.true", edition=1, narrow=False):
+    """An observation. The standard cases are a and b, and from edition 2 on, c."""
+    editions = {"a": 1, "b": 1, "c": 2}
+    tried = Claim(edition, frozenset(statuses if narrow else {"*", *statuses.keys() - editions.keys()}))
+    verdicts = {case: Verdict(status) for case, status in statuses.items()}
+    not_run = frozenset(case for case, status in statuses.items() if status == "skipped")
+    return Observation(Scope("lib", gpu, "", rule), tried, verdicts, not_run, editions)
+
+
+def lost(support, *observations):
+    return [loss.case for loss in find_losses(support, observations)]
+
+
+def test_a_case_of_a_later_edition_is_not_demanded():
+    support = recorded({}, [seen({"a": "pass", "b": "pass"})])
+    later = seen({"a": "pass", "b": "unsupported", "c": "unsupported"}, edition=2)
+    assert lost(support, later) == ["b"]
+
+
+def test_machines_with_and_without_a_gpu_share_a_baseline():
+    with_gpu = seen({"a": "pass", "b": "pass", "pinned": "pass"}, gpu=True)
+    without = seen({"a": "pass", "b": "pass", "pinned": "unsupported"})
+    broken = seen({"a": "pass", "b": "unsupported", "pinned": "unsupported"})
+    broken_with_gpu = replace(broken, scope=with_gpu.scope)
+    for support in (recorded({}, [with_gpu]), recorded({}, [with_gpu, without, with_gpu])):
+        assert lost(support, with_gpu, without) == []
+        assert lost(support, broken) == ["b"]
+        assert lost(support, broken_with_gpu) == ["b", "pinned"]
+        assert lost(recorded(support, [broken]), broken_with_gpu) == ["pinned"]
+
+
+CASES = ("a", "b", "own")
+statuses = st.fixed_dictionaries(dict.fromkeys(CASES, st.sampled_from(["pass", "unsupported", "skipped"])))
+updates = st.tuples(
+    st.sampled_from(["dlpack.copy.true", "dlpack.copy.none"]), statuses, st.sets(st.sampled_from(CASES))
+)
+
+
+@settings(max_examples=150, deadline=None)
+@given(st.lists(updates, min_size=1, max_size=5))
+def test_after_any_updates_the_file_demands_exactly_what_passed_last(tmp_path_factory, series):
+    path, passed = tmp_path_factory.mktemp("model") / BASELINE, set()
+    for rule, everything, only in series:
+        run = {case: status for case, status in everything.items() if not only or case in only}
+        update_baseline(path, [], [seen(run, rule=rule, narrow=bool(only))])
+        passed |= {(rule, case) for case, status in run.items() if status == "pass"}
+        passed -= {(rule, case) for case, status in run.items() if status == "unsupported"}
+        refusals = [seen(dict.fromkeys(CASES, "unsupported"), rule=each) for each, _, _ in series]
+        losses = find_losses(Baseline.read(path).support, refusals)
+        assert {(loss.scope.rule, loss.case) for loss in losses} == passed

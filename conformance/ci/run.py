@@ -70,6 +70,10 @@ class CiRun:
     def close(self) -> None:
         self._session.close()
 
+    @property
+    def target_files(self) -> list[Path]:
+        return [Path(subject.target.file) for subject in self._session.runs if subject.target.file]
+
     def run(self, rules: Sequence[str] | None = None, progress: Progress | None = None) -> list[ReportRecord]:
         """The results of all the rules, or of `rules`. Lost support fails, and no finding is excused yet."""
         chosen = self.options.rules() if rules is None else rules

@@ -11,7 +11,7 @@ from pathlib import Path
 from conformance.ci.baseline import Baseline
 from conformance.ci.run import CiRun
 from conformance.ci.settings import PARSERS, Settings, find_settings, read_settings
-from conformance.cli.output import check_destinations, progress_bars
+from conformance.cli.output import check_destinations, progress_bars, refuse_source
 from conformance.reports import github
 from conformance.reports.files import check_writable, write_atomically
 from conformance.reports.html_report import to_html
@@ -27,9 +27,11 @@ def run(arguments: Namespace) -> int:
     settings = _settings(arguments)
     with CiRun(settings, updating=arguments.update_baseline) as ci_run:
         # Whatever can be known to go wrong must do so before the long part.
-        check_destinations(settings.json, settings.junit, settings.html, keep=ci_run.baseline.path)
+        inputs = [arguments.config, ci_run.baseline.path, *ci_run.target_files]
+        check_destinations(settings.json, settings.junit, settings.html, keep=inputs)
         if arguments.update_baseline and ci_run.baseline.path:
             check_writable(ci_run.baseline.path)
+            refuse_source(ci_run.baseline.path)
             import_module("conformance.ci.baseline_update")
         if settings.explore:
             import_module("conformance.engine.explore")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -13,6 +13,11 @@ from conformance.reports.files import check_writable
 from conformance.reports.terminal import make_console, print_line
 from conformance.reports.text import one_line
 from conformance.results import UsageError
+
+_SOURCE_SUFFIXES = frozenset(
+    {".py", ".pyi", ".pyw", ".pyx", ".pxd", ".pxi", ".ipynb", ".so", ".sh", ".cfg", ".ini", ".yml", ".yaml"}
+    | {".c", ".h", ".cc", ".cpp", ".cxx", ".hpp", ".cu", ".cuh", ".rs", ".f90", ".cmake"}
+)
 
 
 @contextmanager
@@ -48,11 +53,18 @@ def progress_bars() -> Iterator[Callable[[str, int, int], None]]:
         yield advance
 
 
-def check_destinations(*paths: Path | None, keep: Path | None = None) -> None:
-    """Refuses files that cannot be written, or that would overwrite each other or `keep`."""
-    taken = {keep.resolve()} if keep else set()
+def check_destinations(*paths: Path | None, keep: Sequence[Path | None] = ()) -> None:
+    """Refuses files that cannot be written, that hold source code, or that are named twice or in `keep`."""
+    taken = {path.resolve() for path in keep if path}
     for path in filter(None, paths):
         check_writable(path)
         if path.resolve() in taken and not path.is_char_device():
             raise UsageError(f"{path} is named for two purposes; give each report a file of its own")
+        refuse_source(path, _SOURCE_SUFFIXES | {".toml"})
         taken.add(path.resolve())
+
+
+def refuse_source(path: Path, suffixes: Set[str] = _SOURCE_SUFFIXES) -> None:
+    """A flag whose value was forgotten takes the next word for it, and that is often a user's own file."""
+    if path.is_file() and {path.suffix.lower(), path.resolve().suffix.lower()} & suffixes:
+        raise UsageError(f"cannot write {path}: it is a source file, and would be lost; name another file")

@@ -23,7 +23,7 @@ from conformance.results import UsageError
 
 def run(arguments: Namespace) -> int:
     stored = read_stored(arguments.file)
-    check_destinations(arguments.html, arguments.junit, keep=arguments.file)
+    check_destinations(arguments.html, arguments.junit, keep=[arguments.file])
     if arguments.junit:
         if isinstance(stored, Matrix):
             raise UsageError(f"{arguments.file} is a matrix, which has no JUnit form")

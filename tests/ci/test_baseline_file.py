@@ -1,8 +1,11 @@
 """Reading and rewriting baselines."""
 
 import codecs
+import cProfile
 import os
+import pstats
 import tomllib
+from dataclasses import replace
 from importlib import import_module
 
 import pytest
@@ -84,6 +87,18 @@ def test_a_new_baseline_is_sorted_and_lists_only_findings(tmp_path):
     first = path.read_bytes()
     update_baseline(path, results[::-1])
     assert path.read_bytes() == first
+
+
+@pytest.mark.parametrize("grows", ["subject", "case"])
+def test_the_work_of_writing_grows_linearly(tmp_path, grows):
+    def calls_to_write(count):
+        results = [replace(result(COPIED, "a", "fail"), **{grows: f"name {n}"}) for n in range(count)]
+        with cProfile.Profile() as profile:
+            for part in (results[::2], results):
+                update_baseline(tmp_path / f"{count}.toml", part)
+        return pstats.Stats(profile).total_calls
+
+    assert calls_to_write(1000) < 11 * calls_to_write(100)
 
 
 def test_an_empty_file_is_an_empty_baseline(path):

@@ -194,6 +194,47 @@ def test_bad_usage_exits_with_2_and_names_the_cause(tmp_path, monkeypatch, capsy
     assert "conformance/" not in errors
 
 
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "check lib.py:make --json lib.py",
+        "check lib:make --junit ./lib.py",
+        "check numpy --html link.html",
+        "check numpy --json pyproject.toml",
+        "check numpy --json kernel.CU",
+        "check numpy --config settings --json settings",
+        "check numpy --update-baseline --baseline __init__.py",
+        "matrix --json lib.py",
+    ],
+)
+def test_no_report_replaces_a_source_file(tmp_path, monkeypatch, capsys, arguments):
+    project = Project(tmp_path)
+    for name, text in {
+        "pyproject.toml": "",
+        "kernel.CU": "",
+        "settings": "[tool.interop]",
+        "__init__.py": "",
+    }.items():
+        project.write(name, text)
+    (tmp_path / "link.html").symlink_to("lib.py")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    monkeypatch.chdir(tmp_path)
+    assert main(arguments.split()) == 2
+    assert re.search("it is a source file|named for two purposes", capsys.readouterr().err)
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_a_name_that_is_not_utf_8_is_kept_out_of_the_baseline_but_not_out_of_the_reports(tmp_path):
+    project = Project(tmp_path)
+    project.write("odd.py", r"import conformance; S = conformance.Subject('caf\udce9', make=lambda v: v)")
+    reports = ("--html", "page.html", "--junit", "junit.xml")
+    done = project.check("odd.py:S", "--select", "ai.shape", "--case", "int8", "--update-baseline", *reports)
+    assert done.returncode == 2
+    assert r"the name 'caf\udce9', which cannot be encoded" in done.stderr
+    assert r"caf\udce9" in project.read("page.html")
+    assert not (tmp_path / "interop-baseline.toml").exists()
+
+
 def test_requiring_cuda_without_a_gpu_is_an_error_and_writes_no_baseline(tmp_path):
     done = Project(tmp_path).check("numpy", "--require", "cuda", "--update-baseline", CUDA_VISIBLE_DEVICES="")
     assert done.returncode == done.report["exit_code"] == 2

@@ -23,6 +23,7 @@ from conformance.engine.subject_run import SubjectRun, reject_unknown_cases
 from conformance.engine.targets import installed_builtins
 from conformance.registry import RULES
 from conformance.reports.run_report import Clause, ReportRecord, RunReport
+from conformance.reports.text import abridged
 from conformance.results import FINDINGS, NO_CASE, Report, Result, UsageError
 
 Progress = Callable[[str, int, int], object]
@@ -140,13 +141,25 @@ class CiRun:
         rules = (RULES[rule] for rule in {record.rule for record in records})
         return RunReport(
             records=[self._judged(record) for record in records],
-            clauses={rule.id: Clause(rule.level, rule.summary, rule.source, rule.fix) for rule in rules},
+            clauses={
+                rule.id: Clause(rule.level, rule.summary, rule.source, rule.fix, getattr(rule, "leeway", ""))
+                for rule in rules
+            },
             rule_count=len(RULES),
+            notes=self._unguarded(records),
             strict=self.settings.strict,
             baseline=str(self.baseline.path) if self.baseline.path else None,
             stale=[*self.baseline.stale(records)],
             **details,
         )
+
+    def _unguarded(self, records: Sequence[ReportRecord]) -> list[str]:
+        """A subject that was renamed, like one in a file of format 1, could lose its support unseen."""
+        guarded = {scope.subject for scope in self.baseline.support}
+        names = sorted({record.subject for record in records if record.status == "pass"} - guarded)
+        if not names or not self.baseline.path:
+            return []
+        return [f"The baseline records no support for {abridged(names)}; update it, so that a loss is red"]
 
     def _observe(self, subject: SubjectRun, rule: str) -> list[Observation]:
         if subject not in self._observers:

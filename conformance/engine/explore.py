@@ -9,6 +9,7 @@ from functools import partial
 from random import Random
 
 from conformance.cases import STANDARD, Case
+from conformance.engine.causes import cause_of
 from conformance.engine.subject_run import SubjectRun
 from conformance.results import FINDINGS, Result, UsageError
 
@@ -20,8 +21,8 @@ try:
 except ModuleNotFoundError as error:
     raise UsageError("--explore needs Hypothesis: pip install hypothesis") from error
 
-# The subject, the rule, the role and kind of memory, and the status: what tells one cause from another.
-Fault = tuple[str, str, str, str]
+# The subject, the rule, the role and kind of memory, and the outcome: what tells one cause from another.
+Fault = tuple[str, str, str, tuple[str, ...]]
 
 
 def explore(
@@ -89,7 +90,7 @@ def _private_storage() -> Iterator[None]:
 
 
 def _fault(result: Result) -> Fault:
-    return result.subject, result.rule, result.case.rpartition("/")[0], result.status
+    return result.subject, result.rule, result.case.rpartition("/")[0], cause_of(result)
 
 
 def _is_about_a_layout(result: Result) -> bool:

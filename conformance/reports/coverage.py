@@ -37,6 +37,7 @@ def closing_lines(report: RunReport, *, verbose: bool = False) -> list[str]:
     lines += unmade if verbose else unmade[:_MOST_REASONS]
     if not verbose and unmade[_MOST_REASONS:]:
         lines.append("More cases did not run, which -v lists")
+    lines += report.notes
     if lacks_gpu:
         lines.append("There is no GPU, so CUDA memory and stream order went unchecked")
     return [one_line(line) for line in lines]

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import os
-import re
 import secrets
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TextIO
 
 from conformance.reports.coverage import closing_lines
-from conformance.reports.run_report import RunReport
-from conformance.reports.text import one_line, printable
-from conformance.results import STATUSES, UsageError
+from conformance.reports.markdown_text import fenced, inline
+from conformance.reports.run_report import Group, RunReport
+from conformance.reports.text import one_line, printable, versions_line
+from conformance.results import FINDINGS, STATUSES, UsageError
 
 _SUMMARY_BYTES = 900_000  # GitHub drops a step's whole summary beyond 1 MiB.
+_MOST_ANNOTATIONS = 10
+_LEVELS = ("MUST", "SHOULD", "MAY")
 
 
 def on_github_actions() -> bool:
@@ -47,29 +50,46 @@ def publish(report: RunReport) -> None:
 
 
 def annotation_lines(report: RunReport) -> list[str]:
-    """One for each group of findings, since GitHub shows only the first few of a step."""
-    lines = [_command("error", "interop check", error) for error in report.errors]
-    for group in report.groups():
-        level = "error" if group.first.status in report.red else "warning"
-        lines.append(_command(level, f"{group.first.status} {group.title}", group.as_text()))
-    lines += [_command("notice", "Stale baseline entry", line) for line in report.stale_lines()]
+    """GitHub keeps only the first few of each level in a step, so they go to the worst findings."""
+    errors = [("interop check", error) for error in report.errors] + _worst_first(report.groups(report.red))
+    warnings = _worst_first(report.groups(FINDINGS - report.red))
+    stale = [("Stale baseline entry", line) for line in report.stale_lines()]
+    lines = []
+    for level, items in (("error", errors), ("warning", warnings), ("notice", stale)):
+        if len(items) > _MOST_ANNOTATIONS:
+            rest = items[_MOST_ANNOTATIONS - 1 :]
+            names = [text if items is stale else title for title, text in rest]
+            items[_MOST_ANNOTATIONS - 1 :] = [(f"{len(rest)} more", "\n".join(map(one_line, names)))]
+        lines += [_command(level, title, text) for title, text in items]
     return lines
 
 
+def _worst_first(groups: Sequence[Group]) -> list[tuple[str, str]]:
+    """By status, level and number of cases. A rule's second finding waits for the first of each other."""
+    turns: Counter[tuple[str, str, str]] = Counter()
+
+    def rank(group: Group) -> tuple[int, ...]:
+        first = group.first
+        turns[key := (first.subject, first.rule, first.status)] += 1
+        level = _LEVELS.index(group.clause.level) if group.clause.level in _LEVELS else len(_LEVELS)
+        return first.status == "warn", turns[key], STATUSES.index(first.status), level, -len(group.records)
+
+    return [(f"{group.first.status} {group.title}", group.as_text()) for group in sorted(groups, key=rank)]
+
+
 def job_summary(report: RunReport) -> str:
-    rows = [["subject", "rules passed", *STATUSES], ["---", *["--:"] * (len(STATUSES) + 1)]]
-    for subject in report.subjects:
-        counts = report.counts(subject)
-        numbers = [report.rules_passed(subject), *(counts[status] for status in STATUSES)]
-        rows.append([_inline(subject), *map(str, numbers)])
-    blocks = [f"## interop check\n\n**{report.headline()}**", *map(_fenced, report.errors)]
+    headings, subjects = report.summary()
+    rows = [["subject", *headings], ["---", *["--:"] * len(headings)]]
+    rows += [[inline(subject), *map(str, numbers)] for subject, numbers in subjects.items()]
+    blocks = [f"## interop check\n\n**{report.headline()}**", inline(versions_line(report.environment))]
+    blocks += map(fenced, report.errors)
     blocks.append("\n".join(f"| {' | '.join(row)} |" for row in rows))
     if report.stale:
-        blocks.append("### Stale baseline entries\n\n" + _fenced("\n".join(report.stale_lines())))
-    closing = _fenced("\n".join(closing_lines(report)))
+        blocks.append("### Stale baseline entries\n\n" + fenced("\n".join(report.stale_lines())))
+    closing = fenced("\n".join(closing_lines(report)))
     room = _SUMMARY_BYTES - sum(len(block.encode()) for block in (*blocks, closing))
     for group in report.groups():
-        block = f"### {group.first.status} {_inline(group.title)}\n\n{_fenced(group.as_text())}"
+        block = f"### {group.first.status} {inline(group.title)}\n\n{fenced(group.as_text())}"
         room -= len(block.encode())
         if room < 0:
             blocks.append("The log has the other findings.")
@@ -85,12 +105,3 @@ def _command(level: str, title: str, message: str) -> str:
 
 def _escape(text: str) -> str:
     return text.replace("%", "%25").replace("\n", "%0A")
-
-
-def _inline(text: str) -> str:
-    return re.sub(r"([\\`*_\[\]<>&|~#!$:@])", r"\\\1", one_line(text))
-
-
-def _fenced(text: str) -> str:
-    fence = "`" * (1 + max(map(len, re.findall("`+", text + " ``"))))
-    return f"{fence}text\n{printable(text)}\n{fence}"

@@ -62,13 +62,13 @@ def _table(headings: list[Element | str], rows: list[Element], name: str) -> Ele
 
 
 def _summary(report: RunReport) -> Element:
-    statuses = [status for status in STATUSES if report.counts()[status]]
-    rows = []
-    for subject in report.subjects:
-        counts = report.counts(subject)
-        numbers = [report.rules_passed(subject), *(counts[status] for status in statuses)]
-        rows.append(tag("tr", tag("th", subject, scope="row"), *(tag("td", str(n)) for n in numbers)))
-    return _table(["subject", "rules passed", *map(_badge, statuses)], rows, "numbers")
+    headings, subjects = report.summary()
+    rows = [
+        tag("tr", tag("th", subject, scope="row"), *(tag("td", str(number)) for number in numbers))
+        for subject, numbers in subjects.items()
+    ]
+    badges = {str(status): _badge(status) for status in STATUSES}
+    return _table(["subject", *(badges.get(heading, heading) for heading in headings)], rows, "numbers")
 
 
 def _finding(group: Group, *, opened: bool) -> Element:

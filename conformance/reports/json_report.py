@@ -35,6 +35,7 @@ def to_json(report: RunReport) -> str:
             for record in report.records
         ],
         "rule_count": report.rule_count,
+        "notes": report.notes,
         "coverage": closing_lines(report, verbose=True),
     }
     return json.dumps(document, indent=1) + "\n"
@@ -52,6 +53,7 @@ def from_json(document: Mapping[str, Any]) -> RunReport:
         errors=[str(error) for error in document["errors"]],
         seed=document["seed"],
         rule_count=int(document.get("rule_count", 0)),
+        notes=[str(note) for note in document.get("notes", ())],
     )
     for record in report.records:
         if record.status not in STATUSES:

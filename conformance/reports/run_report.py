@@ -7,6 +7,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
+from conformance.engine.causes import cause_of
 from conformance.reports.text import abridged, counted
 from conformance.results import FAILURES, FINDINGS, STATUSES, Report, Result, Status
 
@@ -33,11 +34,12 @@ class Clause:
     summary: str
     source: str
     fix: str
+    leeway: str = ""  # why a finding under this MUST can be a mere warning
 
 
 @dataclass(frozen=True)
 class Group:
-    """The cases of one subject that have one status under one rule. They usually have one cause."""
+    """The cases of one subject that have the same outcome under one rule."""
 
     records: list[ReportRecord]
     clause: Clause
@@ -54,6 +56,13 @@ class Group:
     def title(self) -> str:
         return f"{self.first.rule} ({self.first.subject}, {counted(len(self.records), 'case')})"
 
+    @property
+    def level(self) -> str:
+        """How firmly the clause binds in this finding."""
+        first, clause = self.first, self.clause
+        is_warning = "warn" in (first.status, first.known_as if first.status == "xfail" else "")
+        return "MUST, though only a warning here" if is_warning and clause.level == "MUST" else clause.level
+
     def fields(self) -> list[tuple[str, str]]:
         """All that it takes to understand and mend the finding, as label and text."""
         first, clause = self.first, self.clause
@@ -66,7 +75,8 @@ class Group:
             ("also in", abridged(self.cases[1:])),
             ("baseline", f"lists this case as {first.known_as}, and it is now worse" if worsened else ""),
             ("reason", first.reason),
-            ("clause", "" if first.was else f"{clause.level}: {clause.summary} ({clause.source})"),
+            ("clause", "" if first.was else f"{self.level}: {clause.summary} ({clause.source})"),
+            ("leeway", "" if self.level == clause.level else clause.leeway),
             ("fix", _LOST_SUPPORT_FIX if first.was else clause.fix),
             ("reproduce", first.reproduce),
         ]
@@ -86,6 +96,7 @@ class RunReport:
     stale: the subject, rule and case of each baseline entry that no longer fails.
     errors: reasons why the run does not count, such as a required GPU that is missing.
     seed: the seed of `--explore`, if it ran.
+    notes: what the run could not guard, though it counts.
     rule_count: the number of rules in the release that made the run, or 0 if that is unknown.
     """
 
@@ -98,6 +109,7 @@ class RunReport:
     errors: list[str] = field(default_factory=list)
     seed: int | None = None
     rule_count: int = 0
+    notes: list[str] = field(default_factory=list)
 
     @property
     def red(self) -> frozenset[Status]:
@@ -130,8 +142,19 @@ class RunReport:
         for record in self.records:
             if record.status in statuses:
                 place = STATUSES.index(record.status)
-                grouped[place, record.rule, record.subject, record.reason, record.was].append(record)
-        return [Group(records, self.clauses[key[1]]) for key, records in sorted(grouped.items())]
+                grouped[place, record.rule, record.subject, record.reason, cause_of(record)].append(record)
+        keys = sorted(grouped, key=lambda key: key[:3])  # Causes stay in the order of their plainest cases.
+        return [Group(grouped[key], self.clauses[key[1]]) for key in keys]
+
+    def summary(self) -> tuple[list[str], dict[str, list[int]]]:
+        """The headings and the rows of the table of subjects. Like the headline, it counts groups."""
+        found = Counter((each.first.subject, each.first.status) for each in self.groups({*FINDINGS, "xfail"}))
+        statuses = [status for status in STATUSES if any(key[1] == status for key in found)]
+        rows = {}
+        for subject in self.subjects:
+            ran = [rule for rule in self.by_rule(subject).values() if overall_status(rule) not in NOT_RUN]
+            rows[subject] = [len(ran), self.rules_passed(subject), *(found[subject, s] for s in statuses)]
+        return ["rules run", "rules passed", *statuses], rows
 
     def stale_lines(self) -> list[str]:
         cases = defaultdict(list)

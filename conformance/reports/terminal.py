@@ -11,10 +11,10 @@ from rich.text import Text
 
 from conformance.reports.coverage import closing_lines
 from conformance.reports.run_report import Group, RunReport, explanation, overall_status
-from conformance.reports.text import one_line, printable
-from conformance.results import STATUSES, Status
+from conformance.reports.text import one_line, printable, versions_line
+from conformance.results import FINDINGS, Status
 
-_STYLES: dict[Status, str] = {
+_STYLES: dict[str, str] = {
     "crash": "bold magenta",
     "timeout": "bold magenta",
     "fail": "bold red",
@@ -54,18 +54,23 @@ def print_fields(console: Console, fields: Iterable[tuple[str, str]], indent: in
 
 
 def print_outcome(console: Console, report: RunReport, *, verbose: bool = False) -> None:
-    if verbose:
-        _print_rules(console, report)
-    # The worst last, where it is still on the screen when the run ends.
-    for group in sorted(report.groups(), key=lambda group: -STATUSES.index(group.first.status)):
+    if versions := versions_line(report.environment):
+        print_line(console, f"{versions}\n", "dim")
+    in_full = FINDINGS if verbose else report.red
+    for group in report.groups(in_full):
         for shown in [Group([record], group.clause) for record in group.records] if verbose else [group]:
             _print_heading(console, shown.first.status, shown.title)
             print_fields(console, shown.fields())
             console.print()
+    if warnings := report.groups(FINDINGS - in_full):
+        for group in warnings:
+            _print_heading(console, "warn", group.title, group.first.message)
+        print_line(console, "-v shows each warning in full\n", "dim")
+    if verbose:
+        _print_rules(console, report)
     _print_baseline(console, report)
     if report.records:
         console.print(_summary(report))
-        console.print()
     for line in closing_lines(report, verbose=verbose):
         print_line(console, line)
     if report.seed is not None:
@@ -77,9 +82,9 @@ def _wrap(line: str, width: int) -> list[str]:
     return textwrap.wrap(line, width, break_long_words=False, break_on_hyphens=False) or [""]
 
 
-def _print_heading(console: Console, status: Status, title: str) -> None:
+def _print_heading(console: Console, status: Status, title: str, remark: str = "") -> None:
     heading = Text.assemble((status.upper(), _STYLES[status]), " ", (one_line(title), "bold"))
-    console.print(heading, soft_wrap=True)
+    console.print(heading + (f": {one_line(remark)}" if remark else ""), soft_wrap=True)
 
 
 def _print_rules(console: Console, report: RunReport) -> None:
@@ -96,9 +101,7 @@ def _print_rules(console: Console, report: RunReport) -> None:
 def _print_baseline(console: Console, report: RunReport) -> None:
     known = report.groups({"xfail"})
     for group in known:
-        _print_heading(
-            console, "xfail", group.title + (f": {group.first.reason}" if group.first.reason else "")
-        )
+        _print_heading(console, "xfail", group.title, group.first.reason or group.first.message)
     for line in report.stale_lines():
         console.print(Text.assemble(("STALE", "bold cyan"), " ", one_line(line)), soft_wrap=True)
     if report.stale:
@@ -112,15 +115,13 @@ def _print_baseline(console: Console, report: RunReport) -> None:
 
 
 def _summary(report: RunReport) -> Table:
-    statuses = [status for status in STATUSES if report.counts()[status]]
+    headings, rows = report.summary()
     table = Table(box=None, pad_edge=False, header_style="dim")
     table.add_column("subject", overflow="fold")
-    for heading in ("rules passed", *statuses):
+    for heading in headings:
         table.add_column(heading, justify="right")
-    for subject in report.subjects:
-        counts = report.counts(subject)
-        cells = (
-            Text(str(counts[status]), _STYLES[status] if counts[status] else "dim") for status in statuses
-        )
-        table.add_row(Text(one_line(subject), "bold"), str(report.rules_passed(subject)), *cells)
+    for subject, numbers in rows.items():
+        styles = (_STYLES.get(heading, "") for heading in headings)
+        cells = (Text(str(n), style if n else "dim") for n, style in zip(numbers, styles, strict=True))
+        table.add_row(Text(one_line(subject), "bold"), *cells)
     return table

@@ -36,6 +36,17 @@ def environment_rows(environment: Mapping[str, Any]) -> list[tuple[str, str]]:
     return [(name, _flatten(value)) for name, value in environment.items()]
 
 
+def versions_line(environment: Mapping[str, Any]) -> str:
+    """The libraries, Python and this tool, such as "numpy 2.4.6, Python 3.11.7, array-interop 0.1.0"."""
+    libraries = dict(environment.get("versions", {}))
+    ours = libraries.pop("array-interop", None)
+    versions = {**libraries, "Python": environment.get("python"), "array-interop": ours}
+    line = ", ".join(f"{name} {version}" for name, version in versions.items() if version)
+    if edition := environment.get("edition"):
+        line += f" with rule edition {edition}"
+    return one_line(f"{line}; {gpu_line(environment['cuda'])}" if environment.get("cuda") else line)
+
+
 def gpu_line(cuda: Mapping[str, Any]) -> str:
     """The "cuda" entry of an environment, such as "CUDA 13.0, on NVIDIA H200"."""
     major, minor = divmod(cuda["driver"] // 10, 100)

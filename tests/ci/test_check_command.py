@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import platform
 import pty
 import re
 import signal
@@ -13,8 +14,10 @@ from importlib.resources import files
 from pathlib import Path
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 
+import interop
 from conformance.ci.baseline import Baseline
 from conformance.cli import main
 from interop import driver
@@ -38,6 +41,10 @@ def test_numpy_is_green_in_every_report(tmp_path):
     done = project.check("numpy", "--junit", "out/junit.xml", "--html", "out/page.html")
     assert done.returncode == 0, done.stdout
     assert done.stdout.splitlines()[-1].startswith("Passed")
+    assert len(done.stdout.splitlines()) <= 30
+    assert done.stdout.startswith(
+        f"numpy {np.__version__}, Python {platform.python_version()}, array-interop {interop.__version__}"
+    )
     assert "\x1b" not in done.stdout + done.stderr
     jsonschema.validate(
         done.report, json.loads((files("conformance.reports") / "report.schema.json").read_text())

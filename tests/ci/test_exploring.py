@@ -48,6 +48,14 @@ def test_a_known_fault_does_not_come_back_under_a_new_name(tmp_path):
     assert project.check(*QUICK, "--explore", "40", "--seed", "1").returncode == 0
 
 
+def test_another_outcome_under_a_rule_that_fails_already_is_reported(tmp_path):
+    malformed = "if max(values.shape, default=0) > 16: interface['strides'] = 'long'"
+    done = Project(tmp_path, FORGETS_STEPS, malformed).check(*QUICK, "--explore", "60", "--seed", "3")
+    drawn = [each["message"] for each in having(done.report, "fail") if ":" in each["case"]]
+    assert drawn == ["strides is malformed"]
+    assert "Failed: 2 findings" in done.stdout
+
+
 def test_numpy_passes_drawn_cases_in_both_roles(tmp_path):
     done = Project(tmp_path).check(
         "numpy",

@@ -177,7 +177,9 @@ def test_format_1_demands_nothing_and_an_update_carries_it_over(project):
     old = (ROOT / "tests/project/stored/baseline-1.toml").read_text()
     path = project.write(BASELINE, old)
     known = Baseline.read(path).known
-    assert project.check(CHANGE="make").returncode == 0
+    unguarded = project.check(CHANGE="make")
+    assert unguarded.returncode == 0
+    assert "The baseline records no support for lib" in unguarded.stdout
     assert project.read(BASELINE) == old
     project.check("--update-baseline")
     assert tomllib.loads(project.read(BASELINE))["format"] == 2

@@ -95,6 +95,62 @@ def test_each_annotation_is_one_command_that_decodes_to_the_finding():
     assert SHOWN in message.replace("%0A", "\n").replace("%25", "%")
 
 
+def report_of(*rows, level="MUST", **fields):
+    records = [ReportRecord("lib", *row) for row in rows]
+    clauses = {record.rule: Clause(level, "", "", "", "it does no harm") for record in records}
+    return RunReport(records, clauses, {}, **fields)
+
+
+def test_failures_come_first_and_a_warning_takes_one_line_unless_it_counts():
+    rows = [
+        ("a.mild", "one", "warn", "odd", "even"),
+        ("b.bad", "one", "fail", "wrong"),
+        ("c.dies", "one", "crash"),
+    ]
+    text = printed(report_of(*rows))
+    assert re.findall(r"(?m)^[A-Z]{4,}", text) == ["CRASH", "FAIL", "WARN"]
+    assert "WARN a.mild (lib, 1 case): odd\n" in text
+    assert "even" not in text
+    for full in (printed(report_of(*rows), verbose=True), printed(report_of(*rows, strict=True))):
+        assert re.search("expected +even", full)
+        assert re.search(r"clause +MUST, though only a warning here.*\n +leeway +it does no harm", full)
+
+
+def test_only_findings_with_one_outcome_are_grouped():
+    report = report_of(
+        ("rule", "int8", "fail", "int8 is wrong", "1", "2"),
+        ("rule", "float32", "fail", "float32 is wrong", "3", "4"),
+        ("rule", "consumer/int8", "fail", "int8 is wrong"),
+        ("rule", "leaks", "fail", "it leaks"),
+        ("rule", "key", "fail", "it trips", "", "KeyError: 1"),
+        ("rule", "key-2", "fail", "it trips", "", "KeyError: 2"),
+        ("rule", "index", "fail", "it trips", "", "IndexError: 1"),
+        ("rule", "size", "crash", "SIGABRT", "", "size 3 is bad"),
+        ("rule", "size-2", "crash", "SIGABRT", "", "size 4 is bad"),
+        ("rule", "free", "crash", "SIGABRT", "", "double free"),
+    )
+    assert [" ".join(group.cases) for group in report.groups()] == [
+        *("size size-2", "free", "int8 float32", "consumer/int8", "leaks", "key key-2", "index")
+    ]
+    lines = printed(report).splitlines()
+    row = next(number for number, line in enumerate(lines) if line.startswith("subject"))
+    assert (lines[row].split()[-2:], lines[row + 1].split()[-2:]) == (["crash", "fail"], ["2", "5"])
+    assert lines[-1] == "Failed: 7 findings"
+
+
+def test_the_ten_annotations_go_to_the_worst_and_none_is_lost():
+    warnings = [(f"a.{number}", "case", "warn") for number in range(12)]
+    repeats = [("b.repeats", str(number), "fail", "x" * number) for number in range(12)]
+    report = report_of(
+        *warnings, *repeats, ("y.other", "case", "fail"), ("z.dies", "case", "crash"), strict=True
+    )
+    lines = github.annotation_lines(report)
+    assert len(lines) == 10
+    assert [line.split()[2] for line in lines[:4]] == ["z.dies", "b.repeats", "y.other", "b.repeats"]
+    assert lines[-1].startswith("::error title=17 more::")
+    assert lines[-1].count("%0A") == 16
+
+
 def test_the_job_summary_renders_a_subjects_text_as_text():
     markdown = MarkdownIt().enable("table")
     html = markdown.render(github.job_summary(awkward_report()))

@@ -5,16 +5,23 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from conformance.ci.support import MAIN_GROUPS, Claim, Observation, Scope
+from conformance.ci.support import EXPORTED_VALUES, MAIN_GROUPS, Claim, Observation, Scope
 from conformance.engine.case_selection import case_name
 from conformance.engine.subject_run import SubjectRun
 from conformance.registry import EDITION
+from conformance.results import FAILURES
 from conformance.rules import CHECKS, Check, RunsOn
+from conformance.rules.dlpack.fields import VALUE_RULES
+from conformance.rules.interfaces.fields import value_rules
 from conformance.verdicts import Verdict
+
+_ON_VALUES = (*VALUE_RULES, *value_rules("ai"), *value_rules("cai"))
+# These only warn, but their usual fix is to refuse the case.
+_ON_WHAT_IS_LOST = (".typestr.opaque", ".mask.dropped", ".export.mask")
 
 
 class Observer:
-    """It runs no check itself: ask it only about rules that `subject` has run."""
+    """Ask it only about rules that `subject` has run."""
 
     def __init__(self, subject: SubjectRun, *, gpu: bool) -> None:
         self._subject = subject
@@ -31,11 +38,26 @@ class Observer:
                 groups[MAIN_GROUPS[check.role]] = {}  # If it stays empty, the function has gone.
             for case, verdict in self._subject.verdicts(check):
                 groups[case.rpartition("/")[0]][case] = verdict
-            editions = self._editions(check)
+            editions, misdescribed = self._editions(check), self._misdescribed(rule)
             for group, verdicts in groups.items():
                 scope = Scope(self._subject.name, self._gpu, group, rule)
-                tried = self._tried(check, scope, verdicts)
-                yield Observation(scope, tried, verdicts, self._not_run(check, verdicts), editions)
+                tried, not_run = self._tried(check, scope, verdicts), self._not_run(check, verdicts)
+                yield Observation(
+                    scope, tried, verdicts, not_run, editions, misdescribed.intersection(verdicts)
+                )
+
+    def _misdescribed(self, rule: str) -> frozenset[str]:
+        """The rule on a protocol's values speaks for all the rules that say which field made them wrong."""
+        if not rule.endswith(EXPORTED_VALUES):
+            return frozenset()
+        prefix = rule.removesuffix(EXPORTED_VALUES) + "."
+        return frozenset(
+            case
+            for other in self._subject.options.rules()
+            if other.startswith(prefix) and (other in _ON_VALUES or other.endswith(_ON_WHAT_IS_LOST))
+            for case, verdict in self._subject.verdicts(CHECKS[other, "producer"])
+            if verdict.status in (FAILURES if other in _ON_VALUES else ("warn",)) and not verdict.passable
+        )
 
     def _editions(self, check: Check) -> dict[str, int]:
         return {

@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 from conformance.engine.in_worker import UNFINISHED
 from conformance.registry import RULES
-from conformance.results import FAILURES, NO_CASE
+from conformance.results import NO_CASE
 from conformance.subject import CUDA_ARRAY_INTERFACE, CUDA_STREAM
 from conformance.verdicts import Verdict
 
@@ -72,6 +72,8 @@ class Observation:
         for the rule.
     not_run: the cases that this machine, or a finding, kept from running.
     editions: the edition that added each standard case.
+    misdescribed: the cases whose export is known to be wrong. They were never supported, so refusing them
+        later is a fix and no loss.
     """
 
     scope: Scope
@@ -79,6 +81,7 @@ class Observation:
     verdicts: Mapping[str, Verdict]
     not_run: frozenset[str]
     editions: Mapping[str, int]
+    misdescribed: frozenset[str] = frozenset()
 
     def losses(self, support: Support) -> list[Loss]:
         claim = support.get(self.scope) or support.get(self.scope.on_other_machines)
@@ -109,8 +112,8 @@ class Observation:
         is_whole = self.scope.all_standard in self.tried.cases
         if not (passed or kept) and (is_whole or not old or old.cases <= self.tried.cases):
             return None
-        excepted = {case for case, verdict in self.verdicts.items() if self._is_exception(verdict)}
-        new = self.tried._replace(excepted=frozenset(excepted | (self.not_run - kept)))
+        excepted = {case for case, verdict in self.verdicts.items() if _is_refusal(verdict)}
+        new = self.tried._replace(excepted=self.misdescribed | excepted | (self.not_run - kept))
         if not old:
             return new
         editions = [claim.edition for claim in (old, new) if self.scope.all_standard in claim.cases]
@@ -121,11 +124,6 @@ class Observation:
             frozenset(case for case in cases if case in standard.cases or not self._covers(standard, case)),
             new.excepted | {case for case in old.excepted if not self._covers(new, case)},
         )
-
-    def _is_exception(self, verdict: Verdict) -> bool:
-        """A case with wrong values was never supported, so refusing it later is a fix and no loss."""
-        has_wrong_values = verdict.status in FAILURES and self.scope.rule.endswith(EXPORTED_VALUES)
-        return has_wrong_values or _is_refusal(verdict)
 
     def _covers(self, claim: Claim, case: str) -> bool:
         is_standard = case in self.editions and self.editions[case] <= claim.edition

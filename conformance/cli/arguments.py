@@ -75,7 +75,7 @@ def _add_check_flags(parser: ArgumentParser) -> None:
         metavar="TARGET",
         help="a function that imports arrays",
     )
-    protocols = "dlpack, array-interface, cuda-array-interface or cuda-stream"
+    protocols = "dlpack, array-interface, buffer, cuda-array-interface or cuda-stream"
     add("--protocol", dest="protocols", action="append", metavar="P", help=protocols)
     add("--select", action="append", metavar="PREFIX", help="only rules whose id starts so")
     add("--ignore", action="append", metavar="PREFIX", help="no rules whose id starts so")

@@ -20,6 +20,7 @@ _TITLES = {
     "array-interface": "`__array_interface__`",
     "cuda-array-interface": "`__cuda_array_interface__`",
     "cuda-stream": "`__cuda_stream__`",
+    "buffer": "The buffer protocol",
     "all": "Across protocols",
 }
 _INTRODUCTION = """\

@@ -169,8 +169,17 @@ def test_refusing_a_case_that_had_wrong_values_is_a_fix(tmp_path):
     project = Project(tmp_path, "if values.strides == (64, 8): interface['strides'] = None")
     arguments = ("lib.py:make", "--protocol", "array-interface")
     project.check(*arguments, "--update-baseline")
-    project.plant("if values.strides == (64, 8): raise AttributeError('no steps')")
+    refusal = "if values.strides == (64, 8) or values.dtype.name == 'bfloat16': raise AttributeError"
+    project.plant(refusal)
     assert project.check(*arguments).returncode == 0
+
+
+def test_a_slip_in_every_case_does_not_excuse_the_loss_of_the_protocol(tmp_path):
+    project = Project(tmp_path, "interface['shape'] = list(values.shape)")
+    arguments = ("lib.py:make", "--protocol", "array-interface", "--case", "float32", "--case", "int8")
+    project.check(*arguments, "--update-baseline")
+    project.plant("if values.dtype == 'int8': raise AttributeError")
+    assert [each["case"] for each in having(project.check(*arguments).report, "fail")] == ["int8"]
 
 
 def test_format_1_demands_nothing_and_an_update_carries_it_over(project):

@@ -157,7 +157,7 @@ def test_the_job_summary_renders_a_subjects_text_as_text():
     page = ElementTree.fromstring(f"<body>{html}</body>")
     assert not {"script", "b", "i", "a"} & {element.tag for element in page.iter()}
     assert page.find(".//td").text == SUBJECT
-    assert sum(SHOWN in code.text for code in page.iter("code")) == 4
+    assert sum(SHOWN in code.text for code in page.iter("code")) == 5
 
 
 def test_the_job_summary_stays_within_what_github_accepts():

@@ -1,7 +1,7 @@
-"""Rewrites the tables of docs/results.md from two JSON reports and a JSON matrix, given in any order.
+"""Rewrites tables of docs/results.md from JSON reports and a JSON matrix. The page says how to make them.
 
-One report is from a machine with no GPU, and the other from a machine with one. The page says how to make
-them. Only the text between a `<!-- begin NAME -->` line and the next `<!-- end -->` line is replaced.
+Each file has its own tables, so any of them can be given alone. Only the text between a
+`<!-- begin NAME -->` line and the next `<!-- end -->` line is replaced.
 """
 
 from __future__ import annotations
@@ -11,19 +11,28 @@ import sys
 from argparse import ArgumentParser
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 from conformance.cli.show import read_stored
 from conformance.matrix.results import OUTCOMES, Matrix
 from conformance.reports.files import write_atomically
 from conformance.reports.run_report import ReportRecord, RunReport, overall_status
 from conformance.reports.text import counted, gpu_line, one_line
-from conformance.results import FAILURES, UsageError
+from conformance.results import FAILURES, Status, UsageError
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "results.md"
 
 # The package whose version stands for a subject, where their names differ.
-_PACKAGES = {"numba": "numba-cuda", "cuda.core": "cuda-core", "interop": "array-interop"}
+_PACKAGES = {
+    "numba": "numba-cuda",
+    "cuda.core": "cuda-core",
+    "interop": "array-interop",
+    "tensorflow": "tensorflow-cpu",
+    "warp": "warp-lang",
+    "tvm-ffi": "apache-tvm-ffi",
+}
 _LISTED_OUTCOMES = ("crashed", "wrong", "racing")
 
 
@@ -61,21 +70,20 @@ def subjects(report: RunReport) -> str:
     return f"{caption}\n\n{table(headings, rows)}"
 
 
-def failures(reports: Mapping[str, RunReport]) -> str:
-    """A row for each subject and rule. `reports` are by the name of their machine."""
-    found: dict[tuple[str, str], dict[str, ReportRecord]] = defaultdict(dict)
-    for machine, report in reports.items():
-        for record in report.records:
-            if record.status in FAILURES:
-                found[record.subject, record.rule].setdefault(machine, record)
-    order = [*reports["GPU"].subjects, *reports["CPU"].subjects]
+def failures(report: RunReport) -> str:
+    """A row for each subject and rule, and for each reason that a baseline gives under it."""
+    first: dict[tuple[int, str, str], ReportRecord] = {}
+    order = report.subjects
+    for record in report.records:
+        if record.status in FAILURES:
+            first.setdefault((order.index(record.subject), record.rule, record.reason), record)
     rows = []
-    for subject, rule in sorted(found, key=lambda key: (order.index(key[0]), key[1])):
-        machines = found[subject, rule]
-        first = next(iter(machines.values()))
-        problem = f"**{first.status}**: " * (first.status != "fail") + plain(first.message)
-        rows.append([subject, f"`{rule}`", f"`{first.case}`", problem, ", ".join(machines)])
-    return table(["Subject", "Rule", "Case", "Problem", "Machine"], rows)
+    for _, record in sorted(first.items()):
+        problem = f"**{record.status}**: " * (record.status != "fail") + plain(
+            record.reason or record.message
+        )
+        rows.append([record.subject, f"`{record.rule}`", f"`{record.case}`", problem])
+    return table(["Subject", "Rule", "Case", "Problem"], rows)
 
 
 def outcomes(matrix: Matrix) -> str:
@@ -99,31 +107,42 @@ def faults(matrix: Matrix) -> str:
     return table(["Outcome", "Array", "Its source, and the functions that it was given to"], rows)
 
 
-def read_inputs(paths: Sequence[Path]) -> tuple[dict[str, RunReport], Matrix]:
-    reports, matrices = {}, []
+def without_excuses(report: RunReport) -> RunReport:
+    """The report with each finding that its baseline lists under the status that is listed."""
+    records = [
+        replace(record, status=cast(Status, record.known_as)) if record.status == "xfail" else record
+        for record in report.records
+    ]
+    return replace(report, records=records)
+
+
+def blocks_from(path: Path, *, outside: bool = False) -> dict[str, str]:
+    """The tables that one file fills, by name. `outside` says that its libraries are not built in."""
+    stored = read_stored(path)
+    if isinstance(stored, Matrix):
+        return {"matrix-outcomes": outcomes(stored), "matrix-faults": faults(stored)}
+    if stored.errors:
+        raise UsageError(f"{path} is from a run that does not count: {stored.errors[0]}")
+    if stored.baseline and not outside:
+        raise UsageError(f"{path} is from a run with a baseline; run the check with --isolated")
+    name = "outside" if outside else "with-gpu" if stored.environment["cuda"] else "without-gpu"
+    report = without_excuses(stored)
+    return {name: subjects(report), f"{name}-failures": failures(report)}
+
+
+def read_inputs(paths: Sequence[Path], outside: Path | None) -> dict[str, str]:
+    blocks = blocks_from(outside, outside=True) if outside else {}
     for path in paths:
-        stored = read_stored(path)
-        if isinstance(stored, Matrix):
-            matrices.append(stored)
-        elif stored.errors:
-            raise UsageError(f"{path} is from a run that does not count: {stored.errors[0]}")
-        elif stored.counts()["xfail"]:
-            raise UsageError(f"{path} has findings that a baseline hides; run the check with --isolated")
-        else:
-            reports["GPU" if stored.environment["cuda"] else "CPU"] = stored
-    if len(reports) != 2 or len(matrices) != 1:
-        raise UsageError("give one report made without a GPU, one made with a GPU, and one matrix")
-    return dict(sorted(reports.items())), matrices[0]
+        more = blocks_from(path)
+        if taken := blocks.keys() & more.keys():
+            raise UsageError(f"{path} fills the table {min(taken)}, as an earlier file does")
+        blocks |= more
+    if not blocks:
+        raise UsageError("give at least one report or matrix")
+    return blocks
 
 
-def regenerate(page: str, reports: Mapping[str, RunReport], matrix: Matrix) -> str:
-    blocks = {
-        "without-gpu": subjects(reports["CPU"]),
-        "with-gpu": subjects(reports["GPU"]),
-        "failures": failures(reports),
-        "matrix-outcomes": outcomes(matrix),
-        "matrix-faults": faults(matrix),
-    }
+def regenerate(page: str, blocks: Mapping[str, str]) -> str:
     for name, text in blocks.items():
         before, begin, rest = page.partition(f"<!-- begin {name} -->\n")
         _, end, after = rest.partition("<!-- end -->\n")
@@ -135,12 +154,13 @@ def regenerate(page: str, reports: Mapping[str, RunReport], matrix: Matrix) -> s
 
 def main() -> int:
     parser = ArgumentParser(description=__doc__)
-    parser.add_argument("inputs", nargs=3, type=Path, metavar="FILE", help="a JSON report or matrix")
+    parser.add_argument("inputs", nargs="*", type=Path, metavar="FILE", help="a JSON report or matrix")
+    parser.add_argument("--outside", type=Path, metavar="FILE", help="the report that .ci/outside writes")
     parser.add_argument("--page", type=Path, default=PAGE, help="the page to rewrite")
     arguments = parser.parse_args()
     try:
         page = arguments.page.read_text(encoding="utf-8")
-        write_atomically(arguments.page, regenerate(page, *read_inputs(arguments.inputs)))
+        write_atomically(arguments.page, regenerate(page, read_inputs(arguments.inputs, arguments.outside)))
     except (UsageError, OSError) as error:
         parser.error(str(error))
     return 0

@@ -1,0 +1,16 @@
+"""mpi4py, which takes arrays and returns none. One process sends to itself."""
+
+from mpi4py import MPI
+
+import conformance
+
+
+def send_to_self(source, destination):
+    MPI.COMM_SELF.Sendrecv(source, dest=0, recvbuf=destination, source=0)
+
+
+SUBJECT = conformance.Subject(
+    "mpi4py",
+    consumers={"dlpack": conformance.copies(send_to_self)},
+    libraries=("mpi4py", "mpich"),
+)

@@ -22,6 +22,7 @@ from conformance.engine.session import Session
 from conformance.engine.subject_run import SubjectRun, reject_unknown_cases
 from conformance.engine.targets import installed_builtins
 from conformance.registry import RULES
+from conformance.reports.markdown_report import ISSUE_STATUSES
 from conformance.reports.run_report import Clause, ReportRecord, RunReport
 from conformance.reports.text import abridged
 from conformance.results import FINDINGS, NO_CASE, Report, Result, UsageError
@@ -59,6 +60,7 @@ class CiRun:
             targets, consumers = settings.targets, settings.consumers
         self._session = Session(targets=targets, consumers=consumers, options=self.options)
         self._updating = updating
+        self._sources: dict[Key, SubjectRun] = {}
         self._observers: dict[SubjectRun, Observer] = {}
         self._observations: dict[tuple[SubjectRun, str], list[Observation]] = {}
 
@@ -103,6 +105,22 @@ class CiRun:
 
         # Hypothesis has global state, so the subjects take turns.
         return self._records(self._session.each(explore_subject, jobs=1))
+
+    def add_snippets(self, report: RunReport, progress: Progress) -> None:
+        """Gives the first case of each finding in the report a program that shows it without the suite."""
+        from conformance.reports.snippets.confirm import with_snippet
+
+        firsts = [group.first for group in report.groups(ISSUE_STATUSES)]
+
+        def write_snippets(subject: SubjectRun) -> list[ReportRecord]:
+            own, done = [record for record in firsts if self._sources[Key.of(record)] is subject], []
+            for record in own:
+                done.append(with_snippet(subject, record))
+                progress(f"writing snippets for {subject.label}", len(done), len(own))
+            return done
+
+        written = {Key.of(record): record for batch in self._session.each(write_snippets) for record in batch}
+        report.records = [written.get(Key.of(record), record) for record in report.records]
 
     def update_baseline(self, records: Sequence[ReportRecord]) -> None:
         from conformance.ci.baseline_update import update_baseline
@@ -194,6 +212,7 @@ class CiRun:
             for result in results:
                 record = replace(ReportRecord(**vars(result)), reproduce=self._command(subject, result))
                 records.setdefault(Key.of(result), record)
+                self._sources.setdefault(Key.of(result), subject)
         return list(records.values())
 
     def _command(self, subject: SubjectRun, result: Result) -> str:

@@ -37,6 +37,7 @@ class Settings:
     html: Path | None = None
     # Where the baseline lies if `baseline` does not say. Unlike that one, it need not exist.
     default_baseline: Path | None = None
+    markdown: Path | None = None
 
     def overridden_by(self, **values: Any) -> Settings:
         """These settings with each of `values` that is not None. Naming any subject replaces them all."""
@@ -174,4 +175,5 @@ PARSERS: dict[str, Callable[[Any], Any]] = {
     "json": _path,
     "junit": _path,
     "html": _path,
+    "markdown": _path,
 }

@@ -56,6 +56,7 @@ def build_parsers() -> dict[str, ArgumentParser]:
     add("file", type=Path, metavar="FILE", help="what `check --json` or `matrix --json` wrote")
     add("--html", type=Path, metavar="FILE", help="write it as one page")
     add("--junit", type=Path, metavar="FILE", help="write a report as JUnit XML")
+    add("--markdown", type=Path, metavar="FILE", help="write an issue for each finding of a report")
     add("-v", "--verbose", action="store_true", help="show every rule, and every case of a finding")
     return parsers
 
@@ -104,6 +105,7 @@ def _add_check_flags(parser: ArgumentParser) -> None:
     add("--json", type=Path, metavar="FILE", help="write every result as JSON")
     add("--junit", type=Path, metavar="FILE", help="write JUnit XML")
     add("--html", type=Path, metavar="FILE", help="write one self-contained page")
+    add("--markdown", type=Path, metavar="FILE", help="write an issue for each finding, to paste upstream")
     add("-v", "--verbose", action="store_true", help="show every rule, and every case of a finding")
 
 

@@ -17,6 +17,7 @@ from conformance.reports.files import check_writable, write_atomically
 from conformance.reports.html_report import to_html
 from conformance.reports.json_report import to_json
 from conformance.reports.junit import to_junit
+from conformance.reports.markdown_report import to_markdown
 from conformance.reports.run_report import RunReport
 from conformance.reports.terminal import make_console, print_line, print_outcome
 from conformance.reports.text import counted
@@ -25,10 +26,16 @@ from conformance.results import UsageError
 
 def run(arguments: Namespace) -> int:
     settings = _settings(arguments)
+    reports = (
+        (settings.json, to_json),
+        (settings.junit, to_junit),
+        (settings.html, to_html),
+        (settings.markdown, to_markdown),
+    )
     with CiRun(settings, updating=arguments.update_baseline) as ci_run:
         # Whatever can be known to go wrong must do so before the long part.
         inputs = [arguments.config, ci_run.baseline.path, *ci_run.target_files]
-        check_destinations(settings.json, settings.junit, settings.html, keep=inputs)
+        check_destinations(*(path for path, _ in reports), keep=inputs)
         if arguments.update_baseline and ci_run.baseline.path:
             check_writable(ci_run.baseline.path)
             refuse_source(ci_run.baseline.path)
@@ -39,7 +46,7 @@ def run(arguments: Namespace) -> int:
         report = _run_and_report(ci_run, update=arguments.update_baseline)
 
     # Files first: a reader that closes the pipe early must not cost them.
-    for path, render in ((settings.json, to_json), (settings.junit, to_junit), (settings.html, to_html)):
+    for path, render in reports:
         if path:
             write_atomically(path, render(report))
     with github.commands_stopped(sys.stdout):
@@ -87,4 +94,8 @@ def _run_and_report(ci_run: CiRun, *, update: bool) -> RunReport:
             ci_run.update_baseline(records)
         except UsageError as error:  # The results of the run are still worth their reports.
             errors.append(str(error))
-    return ci_run.report(records, environment=ci_run.environment(), errors=errors, seed=seed)
+    report = ci_run.report(records, environment=ci_run.environment(), errors=errors, seed=seed)
+    if ci_run.settings.markdown:
+        with progress_bars() as progress:
+            ci_run.add_snippets(report, progress)
+    return report

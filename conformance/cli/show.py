@@ -16,6 +16,7 @@ from conformance.reports.github import commands_stopped
 from conformance.reports.html_report import to_html
 from conformance.reports.json_report import SCHEMA, from_json
 from conformance.reports.junit import to_junit
+from conformance.reports.markdown_report import to_markdown
 from conformance.reports.run_report import RunReport
 from conformance.reports.terminal import make_console, print_line, print_outcome
 from conformance.results import UsageError
@@ -23,11 +24,15 @@ from conformance.results import UsageError
 
 def run(arguments: Namespace) -> int:
     stored = read_stored(arguments.file)
-    check_destinations(arguments.html, arguments.junit, keep=[arguments.file])
-    if arguments.junit:
-        if isinstance(stored, Matrix):
-            raise UsageError(f"{arguments.file} is a matrix, which has no JUnit form")
-        write_atomically(arguments.junit, to_junit(stored))
+    check_destinations(arguments.html, arguments.junit, arguments.markdown, keep=[arguments.file])
+    for path, render, form in (
+        (arguments.junit, to_junit, "JUnit"),
+        (arguments.markdown, to_markdown, "Markdown"),
+    ):
+        if path and isinstance(stored, Matrix):
+            raise UsageError(f"{arguments.file} is a matrix, which has no {form} form")
+        if path and isinstance(stored, RunReport):
+            write_atomically(path, render(stored))
     if arguments.html:
         write_atomically(
             arguments.html, html.to_html(stored) if isinstance(stored, Matrix) else to_html(stored)

@@ -83,6 +83,10 @@ def load(target: Target, preload: bool = True) -> None:
     gc.freeze()
 
 
+def loaded() -> Loaded:
+    return _loaded[0]
+
+
 def subject_info() -> SubjectInfo:
     subject = _loaded[0].subject
     return SubjectInfo(

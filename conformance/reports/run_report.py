@@ -24,6 +24,8 @@ class ReportRecord(Result):
     known_as: str = ""
     reason: str = ""
     was: str = ""  # "pass" for lost support
+    snippet: str = ""  # a program that shows the finding without the suite
+    snippet_note: str = ""  # how that program ended, or why there is none
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from conformance.ci.support import Support
+from conformance.ci.support import CUDA_PROTOCOLS, Support
 from conformance.ci.support_tables import read_support
 from conformance.ci.toml_file import KeyPath, TomlFile
 from conformance.registry import RULES
@@ -75,14 +75,20 @@ class Baseline:
             return listed
         return None
 
-    def stale(self, results: Sequence[Result]) -> list[Key]:
-        """The entries that this run has shown to be no finding. One that could not run proves nothing."""
+    def stale(self, results: Sequence[Result], *, gpu: bool = True) -> list[Key]:
+        """The entries that this run has shown to be no finding. One that could not run proves nothing.
+
+        Without a GPU, host memory stands in for CUDA's. That cannot refute what was found with one.
+        """
+        on_a_gpu = set() if gpu else {scope.subject for scope in self.support if scope.gpu}
         statuses = {Key.of(result): result.status for result in results}
         decided = [key for key, status in statuses.items() if status != "skipped" and key.case != NO_CASE]
         rules = {(key.subject, key.rule) for key in decided}
         cases = {(key.subject, key.case) for key in decided}
 
         def is_stale(key: Key) -> bool:
+            if key.subject in on_a_gpu and RULES[key.rule].protocol in CUDA_PROTOCOLS:
+                return False
             if key in statuses:
                 return statuses[key] in ("pass", "unsupported")
             # A fix often refuses the case, and then the rule has no result for it although both ran.

@@ -78,13 +78,13 @@ class _Entry:
 
 
 def update_baseline(
-    path: Path, results: Sequence[Result], observations: Iterable[Observation] = ()
+    path: Path, results: Sequence[Result], observations: Iterable[Observation] = (), *, gpu: bool = True
 ) -> Baseline:
     """Make the file at `path` list today's findings and what is supported, creating it if need be."""
     with exclusive(path):
         stored = TomlFile.read(path) if path.exists() else TomlFile(path, "", {})
         file = stored if stored.text.strip() else TomlFile(path, _NEW_FILE, tomllib.loads(_NEW_FILE))
-        text = _updated(file, results, observations)
+        text = _updated(file, results, observations, gpu)
         new = Baseline.parse(TomlFile(path, text, tomllib.loads(text)))
         if text != stored.text:
             uses_crlf = path.exists() and b"\r\n" in path.read_bytes()
@@ -92,7 +92,9 @@ def update_baseline(
         return new
 
 
-def _updated(file: TomlFile, results: Sequence[Result], observations: Iterable[Observation]) -> str:
+def _updated(
+    file: TomlFile, results: Sequence[Result], observations: Iterable[Observation], gpu: bool
+) -> str:
     old = Baseline.parse(file)
     head, sections, tail = split(file.text)
     settings = tomlkit.parse(head)
@@ -108,7 +110,7 @@ def _updated(file: TomlFile, results: Sequence[Result], observations: Iterable[O
         _Entry(t["subject"], t["rule"], t["status"], t.get("reason", ""), set(t["cases"]), section)
         for t, section in known
     ]
-    _remove(entries, set(old.stale(results)))
+    _remove(entries, set(old.stale(results, gpu=gpu)))
     _list_findings(entries, {Key.of(each): each.status for each in results if each.status in FINDINGS}, old)
     # A fixed fault takes its comments along, but not a note that a blank line sets apart from it.
     notes = [entry.section.note for entry in entries if entry.section and not entry.cases]

@@ -2,49 +2,77 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
+from dataclasses import replace
 
 from conformance.ci.support import EXPORTED_VALUES, MAIN_GROUPS, Claim, Observation, Scope
 from conformance.engine.case_selection import case_name
 from conformance.engine.subject_run import SubjectRun
-from conformance.registry import EDITION
+from conformance.registry import EDITION, RULES
 from conformance.results import FAILURES
 from conformance.rules import CHECKS, Check, RunsOn
 from conformance.rules.dlpack.fields import VALUE_RULES
 from conformance.rules.interfaces.fields import value_rules
+from conformance.subject import PROTOCOLS
 from conformance.verdicts import Verdict
 
+_OBSTACLE = re.compile(r"depends on (\S+), which gave")
 _ON_VALUES = (*VALUE_RULES, *value_rules("ai"), *value_rules("cai"))
 # These only warn, but their usual fix is to refuse the case.
 _ON_WHAT_IS_LOST = (".typestr.opaque", ".mask.dropped", ".export.mask")
 
 
 class Observer:
-    """Ask it only about rules that `subject` has run."""
+    """Ask it only about rules that `subject` has run. `known` has the baseline's cases for each rule."""
 
-    def __init__(self, subject: SubjectRun, *, gpu: bool) -> None:
+    def __init__(self, subject: SubjectRun, known: Mapping[str, Set[str]]) -> None:
         self._subject = subject
-        self._gpu = gpu
+        self._gpu = bool(subject.environment()["cuda"])
         self._info = subject.scheduler.info
+        self._edition = subject.options.edition or EDITION
+        self._chosen = frozenset(subject.options.rules())
+        self._known = known
         self._plans = {
             edition: subject.plan(edition=edition, only=(), extra=()) for edition in range(1, EDITION + 1)
         }
 
     def observe(self, rule: str) -> Iterator[Observation]:
-        for check in self._subject.checks(rule):
+        for check in (each for each in self._subject.checks(rule) if each.since <= self._edition):
             groups: dict[str, dict[str, Verdict]] = defaultdict(dict)
             if not self._subject.options.cases:
                 groups[MAIN_GROUPS[check.role]] = {}  # If it stays empty, the function has gone.
             for case, verdict in self._subject.verdicts(check):
-                groups[case.rpartition("/")[0]][case] = verdict
+                groups[case.rpartition("/")[0]][case] = self._as_support(rule, case, verdict)
             editions, misdescribed = self._editions(check), self._misdescribed(rule)
             for group, verdicts in groups.items():
                 scope = Scope(self._subject.name, self._gpu, group, rule)
-                tried, not_run = self._tried(check, scope, verdicts), self._not_run(check, verdicts)
                 yield Observation(
-                    scope, tried, verdicts, not_run, editions, misdescribed.intersection(verdicts)
+                    scope,
+                    self._tried(check, scope, verdicts),
+                    verdicts,
+                    self._not_run(check, verdicts),
+                    editions,
+                    misdescribed.intersection(verdicts),
+                    is_erratic=check.lenient and check.may_corrupt,
                 )
+
+    def _as_support(self, rule: str, case: str, verdict: Verdict) -> Verdict:
+        """The verdict, with the status `unsupported` exactly where the library has stopped the case."""
+        if RULES[rule].protocol not in PROTOCOLS and verdict.status == "unsupported":
+            return replace(verdict, status="skipped", applies=False)  # The protocol has rules of its own.
+        # A failure under a rule that the run does not report must not pass for a limit of the machine.
+        obstacle = _OBSTACLE.match(verdict.message) if verdict.status == "skipped" else None
+        if obstacle and not self._is_accounted_for(obstacle[1], case):
+            return replace(verdict, status="unsupported", applies=False)
+        return verdict
+
+    def _is_accounted_for(self, obstacle: str, case: str) -> bool:
+        """Whether the run or the baseline shows the finding that keeps `case` from running."""
+        check, listed = CHECKS.get((obstacle, "producer")), self._known.get(obstacle, ())
+        is_per_case = check and check.runs_on is RunsOn.EVERY_CASE and not case.startswith("consumer/")
+        return obstacle in self._chosen or (case in listed if is_per_case else bool(listed))
 
     def _misdescribed(self, rule: str) -> frozenset[str]:
         """The rule on a protocol's values speaks for all the rules that say which field made them wrong."""
@@ -53,7 +81,7 @@ class Observer:
         prefix = rule.removesuffix(EXPORTED_VALUES) + "."
         return frozenset(
             case
-            for other in self._subject.options.rules()
+            for other in sorted(self._chosen)
             if other.startswith(prefix) and (other in _ON_VALUES or other.endswith(_ON_WHAT_IS_LOST))
             for case, verdict in self._subject.verdicts(CHECKS[other, "producer"])
             if verdict.status in (FAILURES if other in _ON_VALUES else ("warn",)) and not verdict.passable
@@ -78,7 +106,7 @@ class Observer:
             cases = {name for name in self._info.own_cases if name.rpartition("/")[0] == scope.group}
             if scope.group in self._info.makers or not verdicts:
                 cases.add(scope.all_standard)
-        return Claim(options.edition or EDITION, frozenset(cases))
+        return Claim(self._edition, frozenset(cases))
 
     def _not_run(self, check: Check, verdicts: Mapping[str, Verdict]) -> frozenset[str]:
         """The skipped cases, less the many that a producer's rule merely has nothing to say about."""

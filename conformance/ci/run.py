@@ -6,9 +6,10 @@ The command and the pytest decorator are both thin layers over `CiRun`, so they 
 from __future__ import annotations
 
 import shlex
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -127,7 +128,7 @@ class CiRun:
 
         assert self.baseline.path is not None
         observations = [each for batch in self._observations.values() for each in batch]
-        self.baseline = update_baseline(self.baseline.path, records, observations)
+        self.baseline = update_baseline(self.baseline.path, records, observations, gpu=self._has_gpu)
 
     def environment(self) -> dict[str, Any]:
         return self._session.environment()
@@ -167,9 +168,13 @@ class CiRun:
             notes=self._unguarded(records),
             strict=self.settings.strict,
             baseline=str(self.baseline.path) if self.baseline.path else None,
-            stale=[*self.baseline.stale(records)],
+            stale=[*self.baseline.stale(records, gpu=self._has_gpu)],
             **details,
         )
+
+    @cached_property
+    def _has_gpu(self) -> bool:
+        return bool(self.environment()["cuda"])
 
     def _unguarded(self, records: Sequence[ReportRecord]) -> list[str]:
         """A subject that was renamed, like one in a file of format 1, could lose its support unseen."""
@@ -181,7 +186,11 @@ class CiRun:
 
     def _observe(self, subject: SubjectRun, rule: str) -> list[Observation]:
         if subject not in self._observers:
-            self._observers[subject] = Observer(subject, gpu=bool(subject.environment()["cuda"]))
+            known = defaultdict(set)
+            for key in self.baseline.known:
+                if key.subject == subject.name:
+                    known[key.rule].add(key.case)
+            self._observers[subject] = Observer(subject, known)
         self._observations[subject, rule] = list(self._observers[subject].observe(rule))
         return self._observations[subject, rule]
 
@@ -264,10 +273,15 @@ def _key(loss: Loss) -> Key:
 
 
 def _with_losses(results: Sequence[Result], losses: Sequence[Loss]) -> list[Result]:
-    """Each loss becomes a failure, in place of the result that called it a mere refusal."""
+    """Each loss becomes a failure, in place of the result that called it a mere refusal or warning."""
     replaced = {key for loss in losses for key in (_key(loss), _key(loss)._replace(case=NO_CASE))}
-    message = "this case passed in the baseline, and is no longer supported"
-    return [result for result in results if Key.of(result) not in replaced] + [
-        ReportRecord(*_key(loss), "fail", message, "a pass", loss.verdict.message, was="pass")
-        for loss in losses
-    ]
+    return [result for result in results if Key.of(result) not in replaced] + [*map(_failure, losses)]
+
+
+def _failure(loss: Loss) -> ReportRecord:
+    passed, verdict = "this case passed in the baseline", loss.verdict
+    if verdict.status == "warn":
+        details = f"{passed}, but now {verdict.message}", verdict.expected, verdict.observed
+        return ReportRecord(*_key(loss), "fail", *details, was="pass", now="warn")
+    details = f"{passed}, and is no longer supported", "a pass", verdict.message
+    return ReportRecord(*_key(loss), "fail", *details, was="pass", now="unsupported")

@@ -6,7 +6,8 @@ names the cases that it ran on, with `*` for the standard ones of an edition, an
 invariants are:
 
 - A case is claimed only if a run has tried it. A new edition, variant or machine claims nothing by itself.
-- A claimed case is lost when the library refuses it. One that the machine cannot run keeps its claim.
+- A claimed case is lost when the library refuses it, or it turns into a warning. One that the machine cannot
+  run keeps its claim.
 - Machines with and without a GPU have separate claims, since one function may make other arrays on each.
 """
 
@@ -23,6 +24,7 @@ from conformance.subject import CUDA_ARRAY_INTERFACE, CUDA_STREAM
 from conformance.verdicts import Verdict
 
 STANDARD_CASES = "*"
+CUDA_PROTOCOLS = (CUDA_ARRAY_INTERFACE, CUDA_STREAM)
 # The groups of cases that come from `make` and from the consumers, as opposed to variants and device memory.
 MAIN_GROUPS = {"producer": "", "consumer": "consumer"}
 # The rule of each protocol that says whether a producer's case arrives intact.
@@ -74,6 +76,7 @@ class Observation:
     editions: the edition that added each standard case.
     misdescribed: the cases whose export is known to be wrong. They were never supported, so refusing them
         later is a fix and no loss.
+    is_erratic: the check provokes undefined behaviour, so whether it warns may differ between runs.
     """
 
     scope: Scope
@@ -82,8 +85,20 @@ class Observation:
     not_run: frozenset[str]
     editions: Mapping[str, int]
     misdescribed: frozenset[str] = frozenset()
+    is_erratic: bool = False
 
     def losses(self, support: Support) -> list[Loss]:
+        return self._refusals(support) + self._new_warnings(support)
+
+    def _new_warnings(self, support: Support) -> list[Loss]:
+        """The other kind of machine may warn of other things, so only this kind's claim counts."""
+        claim = support.get(self.scope)
+        warned = {case: verdict for case, verdict in self.verdicts.items() if verdict.status == "warn"}
+        if not claim or self.is_erratic:
+            return []
+        return [Loss(self.scope, case, warned[case]) for case in warned if self._holds(claim, case)]
+
+    def _refusals(self, support: Support) -> list[Loss]:
         claim = support.get(self.scope) or support.get(self.scope.on_other_machines)
         if not claim:
             return []
@@ -96,7 +111,7 @@ class Observation:
 
     def record_in(self, support: dict[Scope, Claim]) -> None:
         # A loss that is accepted here must not stay red on the other kind of machine.
-        lost, other = {loss.case for loss in self.losses(support)}, self.scope.on_other_machines
+        lost, other = {loss.case for loss in self._refusals(support)}, self.scope.on_other_machines
         if lost and other in support:
             support[other] = support[other]._replace(excepted=support[other].excepted | lost)
             if NO_CASE in lost:
@@ -107,7 +122,7 @@ class Observation:
             support.pop(self.scope, None)
 
     def _merged_with(self, old: Claim | None) -> Claim | None:
-        passed = {case for case, verdict in self.verdicts.items() if verdict.status in ("pass", "warn")}
+        passed = {case for case, verdict in self.verdicts.items() if verdict.status == "pass"}
         kept = {case for case in self.not_run if old and self._holds(old, case)}
         is_whole = self.scope.all_standard in self.tried.cases
         if not (passed or kept) and (is_whole or not old or old.cases <= self.tried.cases):
@@ -134,7 +149,7 @@ class Observation:
 
     def _may_need_a_gpu(self, case: str) -> bool:
         return (
-            RULES[self.scope.rule].protocol in (CUDA_ARRAY_INTERFACE, CUDA_STREAM)
+            RULES[self.scope.rule].protocol in CUDA_PROTOCOLS
             or self.scope.group not in MAIN_GROUPS.values()
             or case not in self.editions
         )

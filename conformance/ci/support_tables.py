@@ -84,9 +84,9 @@ def _matches(pattern: str, group: str, edition: int) -> tuple[str, ...]:
         return (pattern,) if pattern in RULES else ()
     role = "consumer" if group.partition("/")[0] == MAIN_GROUPS["consumer"] else "producer"
     return tuple(
-        rule.id
-        for rule in RULES.values()
-        if rule.id.startswith(pattern[:-1]) and rule.since <= edition and (rule.id, role) in CHECKS
+        rule
+        for (rule, side), check in CHECKS.items()
+        if side == role and rule.startswith(pattern[:-1]) and max(RULES[rule].since, check.since) <= edition
     )
 
 

@@ -9,7 +9,8 @@ from conformance.reports.run_report import NOT_RUN, ReportRecord, RunReport
 from conformance.reports.text import abridged, counted, one_line
 from conformance.results import NO_CASE
 
-_MOST_REASONS = 3
+_MOST_REASONS = 2
+_MOST_UNMADE = 3
 
 
 def closing_lines(report: RunReport, *, verbose: bool = False) -> list[str]:
@@ -30,16 +31,15 @@ def closing_lines(report: RunReport, *, verbose: bool = False) -> list[str]:
     lines += [f"  {number} {reason}" for reason, number in shown]
     if rest := reasons[len(shown) :]:
         lines.append(f"  {sum(number for _, number in rest)} for {len(rest)} other reasons, which -v lists")
-    if for_gpu:
-        lines.append(f"  {len(for_gpu)} skipped for want of a GPU")
 
     unmade = _unmade_cases([record for record in report.records if not (lacks_gpu and _needs_gpu(record))])
-    lines += unmade if verbose else unmade[:_MOST_REASONS]
-    if not verbose and unmade[_MOST_REASONS:]:
+    lines += unmade if verbose else unmade[:_MOST_UNMADE]
+    if not verbose and unmade[_MOST_UNMADE:]:
         lines.append("More cases did not run, which -v lists")
     lines += report.notes
     if lacks_gpu:
-        lines.append("There is no GPU, so CUDA memory and stream order went unchecked")
+        skipped = f"{counted(len(for_gpu), 'more rule')} could not run, and " if for_gpu else ""
+        lines.append(f"There is no GPU, so {skipped}CUDA memory and stream order went unchecked")
     return [one_line(line) for line in lines]
 
 

@@ -24,6 +24,7 @@ class ReportRecord(Result):
     known_as: str = ""
     reason: str = ""
     was: str = ""  # "pass" for lost support
+    now: str = ""  # for lost support, "unsupported" or "warn": the status but for the baseline
     snippet: str = ""  # a program that shows the finding without the suite
     snippet_note: str = ""  # how that program ended, or why there is none
 
@@ -62,13 +63,14 @@ class Group:
     def level(self) -> str:
         """How firmly the clause binds in this finding."""
         first, clause = self.first, self.clause
-        is_warning = "warn" in (first.status, first.known_as if first.status == "xfail" else "")
+        is_warning = "warn" in (first.status, first.now, first.known_as if first.status == "xfail" else "")
         return "MUST, though only a warning here" if is_warning and clause.level == "MUST" else clause.level
 
     def fields(self) -> list[tuple[str, str]]:
         """All that it takes to understand and mend the finding, as label and text."""
         first, clause = self.first, self.clause
         worsened = first.known_as and first.status != "xfail"
+        is_refused = first.now == "unsupported"
         fields = [
             ("case", first.case),
             ("problem", first.message),
@@ -77,9 +79,9 @@ class Group:
             ("also in", abridged(self.cases[1:])),
             ("baseline", f"lists this case as {first.known_as}, and it is now worse" if worsened else ""),
             ("reason", first.reason),
-            ("clause", "" if first.was else f"{self.level}: {clause.summary} ({clause.source})"),
+            ("clause", "" if is_refused else f"{self.level}: {clause.summary} ({clause.source})"),
             ("leeway", "" if self.level == clause.level else clause.leeway),
-            ("fix", _LOST_SUPPORT_FIX if first.was else clause.fix),
+            ("fix", _LOST_SUPPORT_FIX if is_refused else clause.fix),
             ("reproduce", first.reproduce),
         ]
         return [(label, text) for label, text in fields if text]

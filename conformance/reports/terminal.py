@@ -55,8 +55,10 @@ def print_fields(console: Console, fields: Iterable[tuple[str, str]], indent: in
 
 def print_outcome(console: Console, report: RunReport, *, verbose: bool = False) -> None:
     if versions := versions_line(report.environment):
-        print_line(console, f"{versions}\n", "dim")
+        print_line(console, versions, "dim")
     in_full = FINDINGS if verbose else report.red
+    if report.groups(in_full):
+        console.print()
     for group in report.groups(in_full):
         for shown in [Group([record], group.clause) for record in group.records] if verbose else [group]:
             _print_heading(console, shown.first.status, shown.title)

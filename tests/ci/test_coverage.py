@@ -88,11 +88,12 @@ def test_every_report_says_what_ran_and_that_there_was_no_gpu(project):
     for text in texts:
         rest = text.partition(f"{len(ran)} of {len(RULES)} rules ran\n")[2].partition("There is no GPU")
         assert rest[1]
-        assert len(ran) + sum(map(int, re.findall(r"(?m)^  (\d+) ", rest[0]))) == len(RULES)
+        idle = re.findall(r"(?m)^  (\d+) ", rest[0]) + re.findall(r"^, so (\d+) more", rest[2])
+        assert len(ran) + sum(map(int, idle)) == len(RULES)
 
 
 def test_the_rules_that_lack_a_gpu_are_counted_however_few():
     records = [ReportRecord("lib", f"{why}{n}", "-", "skipped", why) for why in "abcde" for n in range(2)]
     records.append(ReportRecord("lib", "order", "-", "skipped", "needs a GPU"))
-    assert "  1 skipped for want of a GPU" in closing_lines(RunReport(records, {}, {"cuda": None}))
+    assert "no GPU, so 1 more rule could not" in closing_lines(RunReport(records, {}, {"cuda": None}))[-1]
     assert "GPU" not in "".join(closing_lines(RunReport(records[:-1], {}, {"cuda": {"devices": ["one"]}})))

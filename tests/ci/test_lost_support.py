@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 from conformance.ci.baseline import Baseline
 from conformance.ci.support import Claim, Observation, Scope, find_losses, recorded
 from conformance.registry import EDITION
-from conformance.results import UsageError
+from conformance.results import Result, UsageError
 from conformance.verdicts import Verdict
 
 from support.isolation import ROOT
-from support.project import Project, having
+from support.project import FORGETS_FORTRAN_ORDER, FORGETS_STEPS, Project, having
 
 update_baseline = pytest.importorskip("conformance.ci.baseline_update", exc_type=UsageError).update_baseline
 
@@ -53,6 +53,8 @@ def take(obj):
     array = np.from_dlpack(obj)
     if CHANGE == "import" or (CHANGE == "layout" and array.strides == (-16, -4)):
         raise RuntimeError("internal assertion failed")
+    if CHANGE == "accident" and array.dtype == "int8":
+        raise KeyError("int8")
     return array
 
 def remote(values):
@@ -124,6 +126,29 @@ def test_a_loss_is_red_under_a_rule_that_only_depends_on_it(project):
     assert [(each["rule"], each["case"]) for each in having(done.report, "fail")] == [
         ("dlpack.values.match", "int8")
     ]
+
+
+def test_a_pass_that_turns_into_a_warning_is_red_until_it_is_accepted(project):
+    done = project.check("--select", "dlpack.import.values", CHANGE="accident")
+    (lost,) = having(done.report, "fail")
+    assert (lost["case"], lost["now"], lost["observed"]) == ("consumer/int8", "warn", "KeyError: 'int8'")
+    assert "passed in the baseline, but now the consumer trips" in lost["message"]
+    project.check("--select", "dlpack.import.values", "--update-baseline", CHANGE="accident")
+    assert project.check("--select", "dlpack.import.values", "--strict", CHANGE="accident").returncode == 0
+
+
+def test_a_case_that_a_failure_outside_the_selection_stops_is_red_unless_that_is_known(tmp_path):
+    project = Project(tmp_path)
+    cases = ("lib.py:make", "--case", "float32", "--case", "stepped", "--case", "fortran")
+    narrow, wide = (*cases, "--select", "ai.data.lifetime"), (*cases, "--select", "ai.")
+    project.check(*wide, "--update-baseline")
+    project.plant(FORGETS_STEPS)
+    (lost,) = having(project.check(*narrow).report, "fail")
+    assert (lost["case"], lost["observed"]) == ("stepped", "depends on ai.strides.bytes, which gave fail")
+    project.check(*wide, "--update-baseline")
+    assert project.check(*narrow).returncode == 0
+    project.plant(FORGETS_STEPS, FORGETS_FORTRAN_ORDER)
+    assert [each["case"] for each in having(project.check(*narrow).report, "fail")] == ["fortran"]
 
 
 def test_the_decorator_writes_the_same_baseline_and_sees_a_loss(project):
@@ -263,6 +288,19 @@ def test_machines_with_and_without_a_gpu_share_a_baseline():
         assert lost(support, broken) == ["b"]
         assert lost(support, broken_with_gpu) == ["b", "pinned"]
         assert lost(recorded(support, [broken]), broken_with_gpu) == ["pinned"]
+
+
+def test_a_warning_is_held_only_against_the_same_kind_of_machine():
+    support = recorded({}, [seen({"a": "pass"})])
+    assert lost(support, seen({"a": "warn"})) == ["a"]
+    assert lost(support, seen({"a": "warn"}, gpu=True), replace(seen({"a": "warn"}), is_erratic=True)) == []
+
+
+def test_host_memory_does_not_refute_what_was_found_on_a_gpu(tmp_path):
+    path, found = tmp_path / BASELINE, Result("lib", "cai.import.values", "consumer/plain", "fail")
+    update_baseline(path, [found], [seen({"a": "pass"}, gpu=True)])
+    assert update_baseline(path, [replace(found, status="pass")], gpu=False).known
+    assert not update_baseline(path, [replace(found, status="pass")], gpu=True).known
 
 
 CASES = ("a", "b", "own")

@@ -47,7 +47,8 @@ def finding_of(subject: SubjectRun, record: ReportRecord) -> Finding | None:
         for case_id in chain.from_iterable(plan.groups(check)):
             if case_name(check, case_id) == record.case:
                 # That an interface has gone shows in trying to read it.
-                rule = record.rule.replace("attribute.hasattr", "values.match") if record.was else record.rule
+                is_gone = record.now == "unsupported" and record.rule.endswith(".attribute.hasattr")
+                rule = record.rule.replace("attribute.hasattr", "values.match") if is_gone else record.rule
                 return Finding(rule, check.role, case_id, record.message, _refusals(record))
     return None
 
@@ -56,10 +57,8 @@ def is_the_fault(exception: str, record: ReportRecord, *, raised_by_the_snippet:
     """Any exception but a failed assertion of the recipe, or the finding's own, is a flaw of the snippet."""
     if exception == "AssertionError" and raised_by_the_snippet:
         return True
-    return exception in re.findall(r"\w+", record.observed) or (exception, record.was) == (
-        "AttributeError",
-        "pass",
-    )
+    is_gone = exception == "AttributeError" and record.now == "unsupported"
+    return is_gone or exception in re.findall(r"\w+", record.observed)
 
 
 def _composed(subject: SubjectRun, record: ReportRecord) -> tuple[list[str], str]:

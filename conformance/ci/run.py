@@ -133,6 +133,9 @@ class CiRun:
     def environment(self) -> dict[str, Any]:
         return self._session.environment()
 
+    def libraries(self) -> dict[str, list[str]]:
+        return {subject.name: list(subject.environment()["versions"]) for subject in self._session.runs}
+
     def missing_gpu(self) -> str | None:
         """The complaint of `--require cuda` that can be made before any rule has run."""
         if "cuda" not in self.settings.require or self.environment()["cuda"]:

@@ -94,7 +94,8 @@ def _run_and_report(ci_run: CiRun, *, update: bool) -> RunReport:
             ci_run.update_baseline(records)
         except UsageError as error:  # The results of the run are still worth their reports.
             errors.append(str(error))
-    report = ci_run.report(records, environment=ci_run.environment(), errors=errors, seed=seed)
+    environment, libraries = ci_run.environment(), ci_run.libraries()
+    report = ci_run.report(records, environment=environment, libraries=libraries, errors=errors, seed=seed)
     if ci_run.settings.markdown:
         with progress_bars() as progress:
             ci_run.add_snippets(report, progress)

@@ -36,6 +36,7 @@ def to_json(report: RunReport) -> str:
         ],
         "rule_count": report.rule_count,
         "notes": report.notes,
+        "libraries": report.libraries,
         "coverage": closing_lines(report, verbose=True),
     }
     return json.dumps(document, indent=1) + "\n"
@@ -54,6 +55,7 @@ def from_json(document: Mapping[str, Any]) -> RunReport:
         seed=document["seed"],
         rule_count=int(document.get("rule_count", 0)),
         notes=[str(note) for note in document.get("notes", ())],
+        libraries={name: list(map(str, names)) for name, names in document.get("libraries", {}).items()},
     )
     for record in report.records:
         if record.status not in STATUSES:

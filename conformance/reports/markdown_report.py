@@ -25,7 +25,7 @@ def _issue(group: Group, report: RunReport) -> list[str]:
     status = first.known_as if first.status == "xfail" else first.status
     facts = {
         "Status": code_span(status) + ", known in the baseline" * (first.status == "xfail"),
-        "Versions": code_span(versions_line(report.environment)),
+        "Versions": code_span(versions_line(report.environment_of(first.subject))),
         "Platform": code_span(str(report.environment.get("platform", "unknown"))),
         "Cases": ", ".join(map(code_span, group.cases)),
     }

@@ -102,6 +102,7 @@ class RunReport:
     seed: the seed of `--explore`, if it ran.
     notes: what the run could not guard, though it counts.
     rule_count: the number of rules in the release that made the run, or 0 if that is unknown.
+    libraries: for each subject, which of the environment's versions concern it.
     """
 
     records: list[ReportRecord]
@@ -114,6 +115,7 @@ class RunReport:
     seed: int | None = None
     rule_count: int = 0
     notes: list[str] = field(default_factory=list)
+    libraries: dict[str, list[str]] = field(default_factory=dict)
 
     @property
     def red(self) -> frozenset[Status]:
@@ -126,6 +128,12 @@ class RunReport:
 
     def exit_code(self) -> int:
         return 2 if self.errors else Report(list(self.records)).exit_code(strict=self.strict)
+
+    def environment_of(self, subject: str) -> dict[str, Any]:
+        """The environment without the libraries of the other subjects."""
+        versions = self.environment.get("versions", {})
+        own = {name: versions[name] for name in self.libraries.get(subject, versions) if name in versions}
+        return {**self.environment, "versions": own}
 
     def counts(self, subject: str | None = None) -> Counter[Status]:
         return Counter(record.status for record in self.records if subject in (None, record.subject))

@@ -101,9 +101,10 @@ def _print_rules(console: Console, report: RunReport) -> None:
 
 
 def _print_baseline(console: Console, report: RunReport) -> None:
-    known = report.groups({"xfail"})
+    known = sorted(report.groups({"xfail"}), key=lambda group: group.first.subject)
     for group in known:
-        _print_heading(console, "xfail", group.title, group.first.reason or group.first.message)
+        remark = f"{group.first.reason or group.first.message} ({group.first.known_as})"
+        _print_heading(console, "xfail", group.title, remark.removesuffix(" ()"))
     for line in report.stale_lines():
         console.print(Text.assemble(("STALE", "bold cyan"), " ", one_line(line)), soft_wrap=True)
     if report.stale:

@@ -141,13 +141,16 @@ def test_a_function_is_found_in_a_package_that_hides_its_module(project):
 
 
 def test_an_issue_has_the_versions_and_the_clause_and_survives_storage(project):
-    done = project.check("subjects.py:LAMBDAS", *EXPORT, "--markdown", "issues.md", BROKEN="1")
+    project.write("other.py", "__version__ = '2.7.1'\ndef make(values): return values")
+    done = project.check("subjects.py:LAMBDAS", "other:make", *EXPORT, "--markdown", "issues.md", BROKEN="1")
+    assert "other 2.7.1" in done.stdout
     text = project.read("issues.md")
     issue = text.partition("\n## ")[2].partition("\n---")[0]
     clause = done.report["rules"]["ai.strides.bytes"]
     page = ElementTree.fromstring(f"<body>{MarkdownIt().render(issue)}</body>")
     for part in ("mylib 3.1.4", f"Python {sys.version.split()[0]}", "array-interop", clause["summary"]):
         assert part in "".join(page.itertext())
+    assert "2.7.1" not in issue
     project.interop("show", "report.json", "--markdown", "again.md")
     assert project.read("again.md") == text
 

@@ -66,9 +66,9 @@ def _for_a_consumer(finding: Finding, new_source: Callable[[], SubjectSource]) -
         if recipe := recipe_for(finding, kind_of(attempt)):
             yield recipe, ConsumerDefinitions(attempt, new_source(), attempt.specimen(attempt.case.values()))
             continue
-        for specimen, is_legal in attempt.offers_of(CHECKS[finding.rule, "consumer"]):
-            recipe = imports.legal_input if is_legal else imports.illegal_input
-            yield recipe, ConsumerDefinitions(attempt, new_source(), specimen)
+        for specimen, flaw in attempt.offers_of(CHECKS[finding.rule, "consumer"]):
+            recipe = imports.illegal_input if flaw else imports.legal_input
+            yield recipe, ConsumerDefinitions(attempt, new_source(), specimen, flaw)
 
 
 def _written(recipe: Body, definitions: Definitions, refusals: str) -> str:

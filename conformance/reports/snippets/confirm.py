@@ -26,6 +26,7 @@ _WITHOUT_THE_SUITE = (
 )
 _DEBUG_ALLOCATORS = {name: value for name, value in WORKER_ENVIRONMENT.items() if name != "PYTHONHASHSEED"}
 _IMPORT_SECONDS = 10
+_LONGEST_LINE = 500
 _EXCEPTION = re.compile(r"^(?:\w+\.)*(\w+)(?::.*)?$", re.MULTILINE)
 
 
@@ -98,9 +99,13 @@ def _fault_shown(code: str, settings: dict[str, str], record: ReportRecord, limi
         except subprocess.TimeoutExpired:
             return f"no end within {timeout:g} s" if hangs else None
         errors.seek(0)
-        _, has_raised, trace = errors.read().rpartition("Traceback (most recent call last):\n")
+        output = errors.read()
+    _, has_raised, trace = output.rpartition("Traceback (most recent call last):\n")
     if has_raised and (exception := _EXCEPTION.search(trace)):
         last_file = re.findall(r'(?m)^  File "(.*)"', trace[: exception.start()])[-1:]
         shown = is_the_fault(exception[1], record, raised_by_the_snippet=last_file == [str(file)])
-        return exception[0][:500] if shown else None
-    return f"killed by {signal.Signals(-status).name}" if -status in signal.valid_signals() else None
+        return exception[0][:_LONGEST_LINE] if shown else None
+    if -status not in signal.valid_signals():
+        return None
+    last_words = [line[:_LONGEST_LINE] for line in output.splitlines() if line.strip()][-3:]
+    return "\n".join([*last_words, f"killed by {signal.Signals(-status).name}"])

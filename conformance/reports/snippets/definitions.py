@@ -107,12 +107,13 @@ class ProducerDefinitions(Definitions):
 
 
 class ConsumerDefinitions(Definitions):
-    """specimen: what the finding's scenario hands to the consumer."""
+    """specimen: what the finding's scenario hands to the consumer. flaw: what makes that illegal, if any."""
 
-    def __init__(self, attempt: Attempt, source: SubjectSource, specimen: Any) -> None:
+    def __init__(self, attempt: Attempt, source: SubjectSource, specimen: Any, flaw: str = "") -> None:
         super().__init__(attempt.subject, source, specimen.values)
         self._attempt = attempt
         self._specimen = specimen
+        self._flaw = flaw
         self._attribute = interface.CUDA if attempt.protocol == CUDA_ARRAY_INTERFACE else interface.HOST
 
     def attribute(self) -> str:
@@ -121,6 +122,9 @@ class ConsumerDefinitions(Definitions):
     def allocate(self) -> str:
         memory = {"cpu": "host", "cuda_host": "pinned"}.get(self._specimen.storage.kind, "managed")
         return f"allocate = {memory}_memory"
+
+    def problem(self) -> str:
+        return f"PROBLEM = {'the consumer accepts ' + self._flaw!r}"
 
     def offer(self) -> str:
         stand_in, keywords = self._stand_in(self._attempt.specimen())

@@ -19,8 +19,10 @@ from conformance.verdicts import Outcome
 
 
 class Offer(NamedTuple):
+    """flaw: what makes the specimen illegal, or "" for one that must be imported right."""
+
     specimen: Any
-    is_legal: bool
+    flaw: str = ""
 
 
 @dataclass
@@ -33,11 +35,11 @@ class Rehearsal(Attempt):
         return self.offers
 
     def must_refuse(self, specimen: object, what: str) -> str:
-        self.offers.append(Offer(specimen, is_legal=False))
+        self.offers.append(Offer(specimen, what))
         return ""
 
     def _import_and_use(self, specimen: object, values: Array) -> None:
-        self.offers.append(Offer(specimen, is_legal=True))
+        self.offers.append(Offer(specimen))
 
 
 def peculiarities(specimen: Any, attribute: str) -> dict[str, Any]:

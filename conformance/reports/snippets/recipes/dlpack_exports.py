@@ -38,7 +38,7 @@ def methods() -> None:
 @for_producers("dlpack.export.buffer-error")
 def type_of_refusal() -> None:
     error = error_of(export, new_array())
-    assert isinstance(error, BufferError), f"expected BufferError, got {error!r}"
+    assert isinstance(error, BufferError), f"expected BufferError, got {error or 'a result'!r}"
 
 
 @for_producers("dlpack.export.mask")
@@ -196,7 +196,9 @@ def copy_none() -> None:
 @for_producers("dlpack.dl-device.unsupported")
 def foreign_device() -> None:
     error = error_of(export, new_array(), dl_device=(4, 0))
-    assert isinstance(error, BufferError), f"expected BufferError for an OpenCL device, got {error!r}"
+    assert isinstance(error, BufferError), (
+        f"expected BufferError for an OpenCL device, got {error or 'a result'!r}"
+    )
 
 
 @for_producers("dlpack.dl-device.cpu")

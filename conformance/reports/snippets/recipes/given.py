@@ -21,4 +21,5 @@ values_at: Any = None  # values_at(keys) is a copy of what an array interface de
 # For a consumer.
 offer: Any = None  # offer(values, **changes) is a plain producer of the finding's protocol
 offer_as_in_the_case: Any = None  # the same, with whatever sets the finding's scenario apart
+PROBLEM: Any = None  # what accepting the scenario means, if it is illegal
 check_import: Any = None  # check_import(producer, values) has the consumer use a producer of those values

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from conformance.reports.snippets.recipes import for_consumers
-from conformance.reports.snippets.recipes.arrays import assert_same, error_of
+from conformance.reports.snippets.recipes.arrays import assert_same, error_of, laid_out
 from conformance.reports.snippets.recipes.given import (
     ATTRIBUTE,
-    allocate,
+    PROBLEM,
     check_import,
     offer,
     offer_as_in_the_case,
@@ -50,7 +50,11 @@ def check_copy_into(producer: Any, values: Any) -> None:
 
 
 def blank_like(values: Any) -> Any:
-    return np.ndarray(values.shape, values.dtype, allocate(values.nbytes + 1))
+    return aligned(np.zeros(values.shape, values.dtype))
+
+
+def aligned(values: Any) -> Any:
+    return laid_out(values, values.shape, values.strides, 0)
 
 
 def shares(result: Any, values: Any) -> bool:
@@ -65,18 +69,18 @@ def legal_input() -> None:
 
 
 def illegal_input() -> None:
-    assert error_of(take, offer_as_in_the_case(sample())), "the consumer accepts this"
+    assert error_of(take, offer_as_in_the_case(sample())), PROBLEM
 
 
 @for_consumers("dlpack.dtype.lanes")
 def lanes() -> None:
-    values = np.arange(12).astype(sample().dtype).reshape(3, 4)
+    values = aligned(np.arange(12).astype(sample().dtype).reshape(3, 4))
     check_import(offer(values, lanes=4, shape=(3,), strides=(1,)), values)
 
 
 @for_consumers("dlpack.dtype.subbyte-packed")
 def packed_elements() -> None:
-    packed = np.array([0x21, 0x43, 0x65, 0x07, 0, 0, 0, 0], np.uint8)
+    packed = aligned(np.array([0x21, 0x43, 0x65, 0x07, 0, 0, 0, 0], np.uint8))
     result = take(offer(packed, code=17, bits=4, shape=(8,), strides=(1,)))  # float4_e2m1fn
     assert_same(np.array([0.5, 1, 1.5, 2, 3, 4, 6, 0]), np.asarray(read(result)).astype(float))
 
@@ -84,7 +88,9 @@ def packed_elements() -> None:
 @for_consumers("dlpack.import.bad-device", when="unknown")
 def unusable_device() -> None:
     error = error_of(take, offer(sample(), on=4))
-    assert isinstance(error, BufferError), f"expected BufferError for an OpenCL device, got {error!r}"
+    assert isinstance(error, BufferError), (
+        f"expected BufferError for an OpenCL device, got {error or 'a result'!r}"
+    )
 
 
 @for_consumers("dlpack.import.same-device")
@@ -99,13 +105,15 @@ def refusal_by_the_producer() -> None:
     values = sample()
     values.flags.writeable = False
     error = error_of(take, offer(values, version=None))  # it cannot export that, and raises BufferError
-    assert isinstance(error, BufferError), f"expected the producer's BufferError, got {error!r}"
+    assert isinstance(error, BufferError), f"expected the producer's BufferError, got {error or 'a result'!r}"
 
 
 @for_consumers("dlpack.import.no-protocol")
 def no_array() -> None:
     error = error_of(take, object())
-    assert isinstance(error, AttributeError | TypeError), f"expected AttributeError, got {error!r}"
+    assert isinstance(error, AttributeError | TypeError), (
+        f"expected AttributeError, got {error or 'a result'!r}"
+    )
 
 
 @for_consumers("dlpack.version.fallback")

@@ -23,7 +23,11 @@ ALIGNMENT = 256
 FILLER = 0xA5
 MARGIN = 1024
 
-_RECORD = {"names": ["tag", "weight"], "formats": ["u1", "<f4"], "offsets": [0, 4], "itemsize": 12}
+_RECORDS: dict[str, Any] = {
+    "record": {"names": ["tag", "weight"], "formats": ["u1", "<f4"], "offsets": [0, 4], "itemsize": 12},
+    "record-packed": [("tag", "u1"), ("weight", "<f8")],
+    "record-nested": [("key", ">i4"), ("place", [("row", "<u2"), ("column", "<i2")]), ("ends", "<f4", (2,))],
+}
 _NAME = re.compile(r"([^:/]+):([\dx]*):([-\d,]*|C):\+(\d+)(:ro)?")
 
 
@@ -31,7 +35,8 @@ _NAME = re.compile(r"([^:/]+):([\dx]*):([-\d,]*|C):\+(\d+)(:ro)?")
 class Case:
     """The type and the memory layout of an array of known values.
 
-    dtype: a name known to NumPy or ml_dtypes, or "record" for a structured type with padding.
+    dtype: a name known to NumPy or ml_dtypes, or one of the structured types "record" (with padding),
+        "record-packed" and "record-nested".
     shape: the extent of each axis.
     strides: the step of each axis in bytes, which may be negative or 0. None means C order.
     offset: the distance in bytes of the first element from a 256-byte boundary.
@@ -99,10 +104,9 @@ class Case:
 
 def resolve_dtype(name: str) -> np.dtype[Any]:
     """The NumPy type of a `Case`'s `dtype`. Raises `Unavailable` if ml_dtypes is needed and missing."""
-    if name == "record":
-        return np.dtype(_RECORD)  # type: ignore[call-overload, no-any-return]
-    if not re.match(r"bfloat16|float[468]_", name):
-        return np.dtype(name)
+    if not re.match(r"bfloat16|b?complex32|float[468]_|u?int4", name):
+        known: np.dtype[Any] = np.dtype(_RECORDS.get(name, name))
+        return known
     if not hasattr(_ml_dtypes(), name):
         raise Unavailable(f"{name} needs a working release of the ml_dtypes package")
     dtype: np.dtype[Any] = np.dtype(getattr(_ml_dtypes(), name))
@@ -146,7 +150,12 @@ def _pattern(dtype: np.dtype[Any], size: int, seed: int) -> Array:
     if dtype.names:
         records = np.zeros(size, dtype)
         for name in dtype.names:
-            records[name] = count % 100
+            member = dtype[name]
+            if member.names or member.shape:
+                parts = _pattern(member.base, size * math.prod(member.shape), seed + 1)
+                records[name] = parts.reshape(size, *member.shape)
+            else:
+                records[name] = count % 100
         return records
     top = 8 * dtype.itemsize - 1
     patterns = {
@@ -156,8 +165,11 @@ def _pattern(dtype: np.dtype[Any], size: int, seed: int) -> Array:
         "f": lambda: sign * (count % 1021 + 0.1),
         "c": lambda: sign * (count % 1021 + 0.1) + 1j * (count % 1021 + 0.25),
         "V": lambda: sign * (count % 7 + 1) / 2,  # the floats of ml_dtypes
+        "float8_e8m0fnu": lambda: 2.0 ** (count % 7),  # it holds only powers of two
     }
-    values: Array = patterns.get(dtype.kind, lambda: count)()  # type: ignore[no-untyped-call]
+    kind = "c" if "complex" in dtype.name else dtype.kind
+    pattern = patterns.get(dtype.name, patterns.get(kind, lambda: count))
+    values: Array = pattern()  # type: ignore[no-untyped-call]
     return values.astype(dtype)
 
 
@@ -166,6 +178,10 @@ _NUMBERS = (
     *("uint8", "uint16", "uint32", "uint64", "complex64", "complex128", "bool"),
 )
 _NARROW_FLOATS = ("bfloat16", "float8_e4m3fn", "float4_e2m1fn")
+_RARE_NUMBERS = (
+    *("float8_e3m4", "float8_e4m3", "float8_e4m3b11fnuz", "float8_e4m3fnuz", "float8_e5m2"),
+    *("float8_e5m2fnuz", "float8_e8m0fnu", "float6_e2m3fn", "float6_e3m2fn", "complex32", "bcomplex32"),
+)
 
 # The plainest case comes first: rules that need only one array use the first that the subject exports.
 STANDARD = {
@@ -204,5 +220,13 @@ STANDARD = {
         Case("U3", (4,), label="text"),
         Case("longdouble", (4,), label="longdouble"),
         *(Case(dtype, label=dtype) for dtype in _NARROW_FLOATS),
+        *(Case(dtype, label=dtype, since=2) for dtype in _RARE_NUMBERS),
+        Case("datetime64[D]", (4,), label="datetime-days", since=2),
+        Case("datetime64[25s]", (4,), label="datetime-multiple", since=2),
+        Case("timedelta64[us]", (4,), label="timedelta", since=2),
+        Case("record-packed", (4,), label="record-packed", since=2),
+        Case("record-nested", (4,), label="record-nested", since=2),
+        Case(shape=(3, 0), label="empty-last-axis", since=2),
+        Case(shape=(0, 3), strides=(0, 0), label="empty-zero-strides", since=2),
     )
 }

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from conformance.rules import CHECKS, TEXTS
 
-EDITION = 1
+EDITION = 2
 
 _USUAL_LEEWAY = "What was seen is clumsy or risky, but the specification does not clearly forbid it."
 

@@ -14,7 +14,8 @@ DLPACK = "dlpack"
 ARRAY_INTERFACE = "array-interface"
 CUDA_ARRAY_INTERFACE = "cuda-array-interface"
 CUDA_STREAM = "cuda-stream"
-PROTOCOLS = (DLPACK, ARRAY_INTERFACE, CUDA_ARRAY_INTERFACE, CUDA_STREAM)
+BUFFER = "buffer"
+PROTOCOLS = (DLPACK, ARRAY_INTERFACE, CUDA_ARRAY_INTERFACE, CUDA_STREAM, BUFFER)
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,8 +27,8 @@ class Subject:
         each array carries its own stream, `make` also takes a `stream` keyword, and is given what
         `make_stream` returns. It may raise for a layout or a type that the library does not have.
     consumers: for each protocol, a function that imports an object. The keys are "dlpack",
-        "array-interface", "cuda-array-interface" and "cuda-stream". For a function that returns no array,
-        see `sums`, `fills` and `copies`.
+        "array-interface", "cuda-array-interface", "cuda-stream" and "buffer". For a function that returns no
+        array, see `sums`, `fills` and `copies`.
     read: `read(array)` gives the true values of one of the library's arrays, as a NumPy array. It should not
         use the protocols that are being judged.
     make_stream: `make_stream()` gives a new stream object of the library's.

@@ -42,8 +42,11 @@ class Plan:
         self._groups: dict[Check, list[list[CaseId]]] = {}
         self._peers: dict[Check, dict[CaseId, list[CaseId]]] = {}
 
+    def includes(self, check: Check) -> bool:
+        return max(check.since, RULES[check.rule].since) <= self._edition
+
     def groups(self, check: Check) -> list[list[CaseId]]:
-        if max(check.since, RULES[check.rule].since) > self._edition:
+        if not self.includes(check):
             return []
         if check not in self._groups:
             groups = (
@@ -70,7 +73,8 @@ class Plan:
 
     def _producer_groups(self, check: Check) -> list[list[CaseId]]:
         info = self._info
-        cases = self._standard + (self._extra if check.runs_on is RunsOn.EVERY_CASE else [])
+        cases = [case for case in self._standard if not check.scenarios or case.name in check.scenarios]
+        cases += self._extra if check.runs_on is RunsOn.EVERY_CASE else []
         shadowed = set(info.own_cases)
         groups = [
             [CaseId(maker, case.name, case) for case in cases if maker or case.name not in shadowed]

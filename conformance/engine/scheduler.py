@@ -1,7 +1,7 @@
 """Runs one subject's checks in dependency order, so that one cause gives one finding.
 
 A producer with wrong strides would fail every rule that reads its values, and one that crashes would crash
-under all of them. So each check names the rules that come before it (`needs` and `after`), and these form a
+under all of them. So each check names the rules that come before it, and these form a
 graph with no cycles. Asked for the verdict of a check on a case, the scheduler first gets the verdicts of
 those earlier rules, running them if need be, whether or not the user selected them. If one has failed on
 that case, the check is skipped and says which. A consumer's rules have scenarios of their own, so there it is
@@ -41,6 +41,8 @@ _TIMEOUTS_PER_CHECK = 3
 _EXIT_TIMEOUT = 10.0
 # From here on come stack frames and thread ids, which differ from run to run.
 _STACK_DUMP = re.compile(r"\n(?:Python runtime state|Current thread|Exception raised from|\*\*\* )")
+_STACK_FRAME = re.compile(r"@ |\[[\w.-]+:\d+\] |#\d+ ")
+_LAST_WORDS = re.compile(r"Check failed|terminate called|Assertion .* failed|Fatal Python error|panicked at")
 
 
 class Scheduler:
@@ -96,12 +98,15 @@ class Scheduler:
         """The verdict of a check that cannot run because of an earlier one."""
         follows_plain = check.rule in PLAIN_RULES and case_id.label != PLAIN
         needs = (check.rule,) if follows_plain else check.needs
-        for rule in (*needs, *check.after):
+        for rule in (*needs, *check.after, *check.unless):
             earlier = CHECKS[rule, check.role]
+            if not plan.includes(earlier):
+                continue
             verdict = self._verdict(earlier, self._counterpart(earlier, case_id, plan), plan)
             if verdict.blocks and verdict.status == "skipped":
                 return verdict
-            if verdict.blocks or (verdict.status in FAILURES and not verdict.passable):
+            stoppers = FINDINGS if rule in check.unless else () if verdict.passable else FAILURES
+            if verdict.blocks or verdict.status in stoppers:
                 return _not_run(f"depends on {rule}, which gave {verdict.status}")
             if rule in needs and verdict.status in ("skipped", "unsupported"):
                 return Verdict(verdict.status, verdict.message, applies=False)
@@ -238,7 +243,10 @@ class Scheduler:
         if not began:
             return Verdict("skipped", "the process did not reach the end of its shutdown")
         ending.stderr = rest
-        return Verdict("pass") if native.EXIT_CALL_RETURNED in rest else _crash_or_timeout(ending)
+        if native.EXIT_CALL_RETURNED in rest:
+            return Verdict("pass")
+        death = _crash_or_timeout(ending)
+        return replace(death, message=f"{death.message} when the deleter ran after Python's shutdown")
 
 
 def summarize(
@@ -266,9 +274,12 @@ def _not_run(reason: str) -> Verdict:
 
 
 def _crash_or_timeout(death: Crashed | TimedOut) -> Verdict:
-    """The verdict of a check that ended the worker, with the last lines that it wrote to stderr."""
+    """The verdict of a check that ended the worker, with the lines of its stderr that best say why."""
     before_dump = _STACK_DUMP.split(death.stderr)[0]
-    lines = [line.strip()[:300] for line in before_dump.splitlines() if line.strip()][-3:]
+    lines = [line.strip()[:300] for line in before_dump.splitlines() if line.strip()]
+    first = next((at for at, line in enumerate(lines) if _LAST_WORDS.search(line)), max(len(lines) - 3, 0))
+    lines = lines[first : first + 3]
+    lines[1:] = takewhile(lambda line: not _STACK_FRAME.match(line), lines[1:])
     observed = without_addresses("\n".join(lines)) or str(death)
     status: Status = "crash" if isinstance(death, Crashed) else "timeout"
     return Verdict(status, str(death), "a result or an exception", observed)

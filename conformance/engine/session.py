@@ -132,8 +132,8 @@ def check(target: object = None, *, consumer: object = None, **options: Any) -> 
 
     The remaining keywords choose what runs. Those that take several values also take a single one.
 
-    protocols: keep the rules of these protocols: "dlpack", "array-interface", "cuda-array-interface" and
-        "cuda-stream". The rules that compare protocols run if two or more are named, or none.
+    protocols: keep the rules of these protocols: "dlpack", "array-interface", "cuda-array-interface",
+        "cuda-stream" and "buffer". The rules that compare protocols run if two or more are named, or none.
     select: keep the rules whose id starts with one of these prefixes.
     ignore: leave out the rules whose id starts with one of these prefixes.
     cases: keep the cases of exactly these names, as a `Result` gives them.

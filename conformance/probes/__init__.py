@@ -1,4 +1,4 @@
-"""Raw readers of the four protocols.
+"""Raw readers of the protocols.
 
 They report what an object says, right or wrong, and survive a wild pointer. They share no code with
 `interop.view`, whose tolerance would hide faults.

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from conformance.cases import Array
-from conformance.probes import abi, dlpack, exchange, interface, stream
+from conformance.probes import abi, buffer, dlpack, exchange, interface, stream
 from conformance.probes.layout import Layout
 from conformance.verdicts import Outcome, Unavailable, show, show_error
 
@@ -17,13 +17,15 @@ _READERS: dict[str, Callable[[Any], Layout]] = {
     "array-interface": lambda obj: interface.layout(obj, interface.HOST),
     "dlpack": lambda obj: dlpack.decode(dlpack.request(obj)).layout(),
     "cuda-array-interface": lambda obj: interface.layout(obj, interface.CUDA),
-    "buffer": lambda obj: Layout.of(np.asarray(memoryview(obj))),
+    "buffer": lambda obj: buffer.View(obj).layout(),
 }
 
 
-def layouts(obj: object) -> Iterator[tuple[str, Layout]]:
-    """What each protocol says, leaving out those that are absent, refused or malformed."""
+def layouts(obj: object, protocols: Container[str] = _READERS) -> Iterator[tuple[str, Layout]]:
+    """What each of `protocols` says, leaving out those that are absent, refused or malformed."""
     for protocol, reader in _READERS.items():
+        if protocol not in protocols:
+            continue
         try:
             layout = reader(obj)
         except Exception:
@@ -70,9 +72,9 @@ def describe(obj: object) -> dict[str, dict[str, Any]]:
             found[protocol] = {"error": f"{outcome.message}: {outcome.observed}".removesuffix(": ")}
         except Exception as error:
             found[protocol] = {"error": show_error(error)}
-    with suppress(Exception), memoryview(obj) as buffer:  # type: ignore[arg-type]
+    with suppress(Exception), memoryview(obj) as view:  # type: ignore[arg-type]
         keys = ("format", "itemsize", "shape", "strides", "readonly")
-        found["buffer"] = {key: _plain(getattr(buffer, key)) for key in keys}
+        found["buffer"] = {key: _plain(getattr(view, key)) for key in keys}
     return found
 
 

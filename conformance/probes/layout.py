@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from conformance.cases import Array, address_of, extent
+from conformance.cases import Array, address_of, compact_strides, extent
 from conformance.probes import memory
 from conformance.verdicts import Broken, Unavailable
 
@@ -61,6 +61,12 @@ class Layout:
         """The strides that matter: those of axes longer than 1, in an array that has elements."""
         pairs = zip(self.shape, self.strides, strict=True)
         return tuple(stride for length, stride in pairs if length > 1 and self.size)
+
+    def is_compact(self, order: str) -> bool:
+        """Whether the elements lie side by side in "C" or in "F" order."""
+        turn = 1 if order == "C" else -1
+        strides = compact_strides(self.shape[::turn], self.dtype.itemsize)[::turn]
+        return self.steps == replace(self, strides=strides).steps
 
     def overlaps(self, other: Layout) -> bool:
         return max(self.bounds[0], other.bounds[0]) < min(self.bounds[1], other.bounds[1])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import mmap
 import os
 import struct
 from typing import TypeVar
@@ -66,3 +67,12 @@ def read_struct(kind: type[S], address: int) -> S:
 
 def read_integers(address: int, count: int) -> tuple[int, ...]:
     return struct.unpack(f"{count}q", read_host(address, 8 * count))
+
+
+def read_text(address: int) -> bytes:
+    """A C string. It is read up to one page at a time, since the next page may not be mapped."""
+    text = b""
+    while b"\0" not in text:
+        start = address + len(text)
+        text += read_host(start, mmap.PAGESIZE - start % mmap.PAGESIZE)
+    return text.partition(b"\0")[0]

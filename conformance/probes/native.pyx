@@ -284,6 +284,25 @@ cdef class CountedBlock:
         return PyCapsule_New(self.tally + 1, lasting(name), <PyCapsule_Destructor>destroy_capsule)
 
 
+# The specimens' buffer slots
+
+cdef class BufferExporter:
+    """A base class with the buffer protocol, which a class in Python 3.11 cannot otherwise have.
+
+    A subclass defines `fill_buffer(address, flags)`, which sets every member of the Py_buffer but `obj`. If
+    it puts the address of a `CountedBlock` in `internal`, the release counts as a call of that deleter.
+    """
+
+    def __getbuffer__(self, Py_buffer* buffer, int flags):
+        buffer.internal = NULL
+        self.fill_buffer(<uintptr_t>buffer, flags)
+        buffer.obj = self
+
+    def __releasebuffer__(self, Py_buffer* buffer):
+        if buffer.internal != NULL:
+            count_call(buffer.internal)
+
+
 # The gate's timer
 
 cdef struct Countdown:

@@ -14,6 +14,7 @@ TEXTS = {
     "array-interface": "interfaces/array-interface.toml",
     "cuda-array-interface": "interfaces/cuda-array-interface.toml",
     "cuda-stream": "cuda_stream/rules.toml",
+    "buffer": "buffer/rules.toml",
     "all": "agreement/rules.toml",
 }
 
@@ -25,11 +26,20 @@ for _module in (
     "dlpack.exchange",
     "dlpack.fields",
     "dlpack.lifetime",
+    "dlpack.leaks",
     "dlpack.order",
     "dlpack.requests",
+    "dlpack.import_keywords",
+    "dlpack.limits",
     "interfaces.consumer",
+    "interfaces.ownership",
     "interfaces.fields",
     "interfaces.memory",
+    "interfaces.limits",
     "cuda_stream.checks",
+    "buffer.fields",
+    "buffer.requests",
+    "buffer.lifetime",
+    "buffer.consumer",
 ):
     import_module(f"{__name__}.{_module}")

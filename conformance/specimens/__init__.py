@@ -1,5 +1,6 @@
 """Producers that speak one protocol, in any legal or illegal way, and record what is asked of them."""
 
+from conformance.specimens.buffer import BufferSpecimen
 from conformance.specimens.dlpack import DLPackSpecimen, Export
 from conformance.specimens.exchange import with_exchange_table
 from conformance.specimens.interface import (
@@ -15,6 +16,7 @@ __all__ = [
     "ABSENT",
     "ArrayInterfaceSpecimen",
     "ArrayStructSpecimen",
+    "BufferSpecimen",
     "CudaArrayInterfaceSpecimen",
     "DLPackSpecimen",
     "Export",

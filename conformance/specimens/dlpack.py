@@ -13,7 +13,7 @@ from conformance.cases import Array
 from conformance.probes import abi, native
 from conformance.probes.dlpack import plain_device
 from conformance.probes.memory import LEGACY_STREAM
-from conformance.specimens.storage import Storage
+from conformance.specimens.storage import Storage, store
 from interop import driver
 
 _CODES = {name: code_and_bits for code_and_bits, name in abi.DTYPE_NAMES.items()}
@@ -90,7 +90,7 @@ class DLPackSpecimen:
     spoil_on_delete: bool = False
 
     def __post_init__(self) -> None:
-        self.storage = Storage(self.values, self.kind)
+        self.storage = store(self.values, self.kind)
         self.calls: list[dict[str, Any]] = []
         self.exports: list[Export] = []
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from conformance.cases import Array, address_of, compact_strides
 from conformance.probes import Layout, abi, native
-from conformance.specimens.storage import Storage
+from conformance.specimens.storage import Storage, store
 
 ABSENT: Any = object()
 """As the value of a key in `keys`, leaves the key out."""
@@ -24,7 +24,7 @@ class _DictSpecimen:
 
     def __init__(self, values: Array, kind: str, keys: Mapping[str, Any] | None) -> None:
         self.values = values
-        self.storage = Storage(values, kind)
+        self.storage = store(values, kind)
         self.calls: list[dict[str, Any]] = []
         self._keys = dict(keys or {})
 

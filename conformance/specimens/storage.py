@@ -18,6 +18,8 @@ from interop import driver
 
 SPOILED = guarded.SPOILED
 
+_WIDEST_COPIED = 1 << 31
+
 # Freeing CUDA memory synchronizes the device, which must not happen behind a shut gate.
 _spare: defaultdict[tuple[str, int], list[driver.Memory]] = defaultdict(list)
 
@@ -100,3 +102,27 @@ class Storage:
         if self._memory:
             driver.copy(self.base, address_of(self.image), len(self.image), LEGACY_STREAM)
             driver.synchronize(LEGACY_STREAM)
+
+
+class SparseStorage(Storage):
+    """For a host array that spans gigabytes of reserved address space. It is used in place."""
+
+    def __init__(self, values: Array) -> None:
+        self.values, self.kind, self._memory = values, "cpu", None
+        self.layout = Layout.of(values)
+        self.image = np.asarray(values.base).reshape(-1).view(np.uint8)
+        self.base = address_of(self.image)
+
+    def contents(self) -> Array:
+        """Only the bytes of the elements."""
+        return np.frombuffer(self.values.tobytes(), np.uint8)
+
+    def changes_outside_the_array(self, before: Array) -> int:
+        """The gaps are too large to search."""
+        return 0
+
+
+def store(values: Array, kind: str = "cpu") -> Storage:
+    low, high = Layout.of(values).bounds
+    is_sparse = kind == "cpu" and high - low > _WIDEST_COPIED and isinstance(values.base, np.ndarray)
+    return SparseStorage(values) if is_sparse else Storage(values, kind)

@@ -48,6 +48,7 @@ SUBJECT = Subject(
         "array-interface": view,
         "cuda-array-interface": view,
         "cuda-stream": lambda obj: interop.as_stream(obj),
+        "buffer": view,
     },
     make_stream=make_stream,
     cases={

@@ -15,7 +15,7 @@ def grow(array: Array) -> None:
 SUBJECT = Subject(
     "numpy",
     make=lambda values: values,
-    consumers={"dlpack": np.from_dlpack, "array-interface": np.asarray},
+    consumers={"dlpack": np.from_dlpack, "array-interface": np.asarray, "buffer": np.asarray},
     read=np.asanyarray,
     cases={
         "owner": lambda: np.arange(6.0),

@@ -86,7 +86,7 @@ MEMBERS = {
     "conformance.registry": "UNOBSERVABLE",
     "conformance.specimens": (
         "DLPackSpecimen ArrayInterfaceSpecimen ArrayStructSpecimen CudaArrayInterfaceSpecimen StreamSpecimen "
-        "ABSENT Export Storage with_exchange_table"
+        "BufferSpecimen ABSENT Export Storage with_exchange_table"
     ),
     "conformance.strategies": "arrays cases shapes DTYPES",
     "conformance.verdicts": "Unavailable",

@@ -82,7 +82,9 @@ def test_a_session_runs_from_the_released_path():
 
 
 def test_a_released_subject_module_is_a_target():
-    report = conformance.check("conformance.libraries.numpy_subject:SUBJECT", select="ai.dict", cases="0-d")
+    report = conformance.check(
+        "conformance.libraries.numpy_subject:SUBJECT", select="ai.dict.req", cases="0-d"
+    )
     assert report.results == [conformance.Result("numpy", "ai.dict.required", "0-d", "pass")]
 
 

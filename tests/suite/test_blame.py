@@ -149,7 +149,7 @@ def write_to_the_channel(garbage):
 
 
 def invalid_text():
-    raise conformance.verdicts.Unavailable(str(np.array([0x7FFFFFFF], np.uint32).view("U1")[0]))
+    raise conformance.verdicts.Unavailable(str(np.array([0x7FFFFFFF, 65], np.uint32).view("U2")[0]))
 
 
 @pytest.mark.parametrize(

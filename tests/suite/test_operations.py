@@ -65,7 +65,9 @@ NO_OFFSET = (
 READ_ONLY = "dlpack.flags.read-only", "stays-read-only"
 ONCE = "dlpack.deleter.once", "newest"
 # Reading the fields first keeps the early release from crashing, so that only the data shows it.
-EARLY = "float *p = element(&{0}, 0); let_go(&{0}); {0}.versioned = NULL; {0}.legacy = NULL; "
+EARLY = (
+    "float *p = {0}.size ? element(&{0}, 0) : NULL; let_go(&{0}); {0}.versioned = NULL; {0}.legacy = NULL; "
+)
 KERNEL_FAULTS = [
     *((name, *fault) for name in ("SUM", "FILL", "COPY") for fault in (NO_STRIDES, NO_OFFSET)),
     (

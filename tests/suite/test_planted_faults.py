@@ -1,5 +1,6 @@
 """Every rule is tripped by a subject that breaks it, and passed by one that does not."""
 
+import re
 from collections import defaultdict
 
 import pytest
@@ -24,10 +25,10 @@ def bench():
 
 def assert_found_alone(bench, name, gpu):
     fault = FAULTS[name]
-    if "float4" in fault.case:
+    if re.search(r"float[468]|bfloat", fault.case):
         pytest.importorskip("ml_dtypes")
     # A producer's rules share their cases, whereas each rule of a consumer has scenarios of its own.
-    cases = [fault.case] if fault.role == "producer" else []
+    cases = [fault.case, *fault.beside] if fault.role == "producer" else []
     # Time on a real GPU is scarce, and the stream gates of the other protocols would take most of it.
     protocols = [RULES[fault.rule].protocol] if gpu == "real" else []
     report = bench.check(name, gpu, cases=cases, protocols=protocols)

@@ -104,7 +104,7 @@ def test_an_extra_case_is_reproduced_by_its_name():
 
 
 def test_options_choose_rules():
-    chosen = Options(protocols=["dlpack"], select=["dlpack.copy", "ai."], ignore=["dlpack.copy.n"]).rules()
+    chosen = Options(["dlpack"], select=["dlpack.copy", "ai."], ignore=["dlpack.copy.n"], edition=1).rules()
     assert set(chosen) == {"dlpack.copy.true", "dlpack.copy.false", "dlpack.copy.on-stream"}
 
 

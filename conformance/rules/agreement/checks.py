@@ -12,6 +12,7 @@ from conformance.rules.harness.compare import contrast, is_opaque, same_type, sa
 from conformance.rules.harness.declare import producer
 from conformance.rules.harness.sample import Sample
 from conformance.rules.interfaces.fields import value_rules
+from conformance.subject import ARRAY_INTERFACE, CUDA_ARRAY_INTERFACE, DLPACK
 from conformance.verdicts import Broken, Harmful, Irrelevant
 
 VALUES = "protocols.agree.values"
@@ -36,7 +37,7 @@ def same_type_everywhere(sample: Sample) -> None:
 
 
 def _pairs(sample: Sample) -> Iterator[tuple[str, Layout, Layout]]:
-    layouts = {protocol: layout for protocol, layout in probes.layouts(sample.obj) if protocol != "buffer"}
+    layouts = dict(probes.layouts(sample.obj, (ARRAY_INTERFACE, DLPACK, CUDA_ARRAY_INTERFACE)))
     if len(layouts) < 2:
         raise Irrelevant("no case offers two array protocols")
     for first, second in combinations(layouts, 2):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from conformance.cases import STANDARD, Case
+from conformance.cases import STANDARD, Case, compact_strides
 from conformance.probes import abi, dlpack
 from conformance.rules.harness import hooks
 from conformance.rules.harness.attempt import (
@@ -18,6 +18,7 @@ from conformance.rules.harness.attempt import (
     Attempt,
     stride_controls,
 )
+from conformance.rules.harness.compare import is_opaque
 from conformance.rules.harness.declare import consumer
 from conformance.rules.harness.writability import WRITABILITY_SCENARIOS, judge_writability
 from conformance.specimens import DLPackSpecimen
@@ -28,6 +29,22 @@ LEGACY_ANSWER = ("dlpack.version.verify/legacy-answer",)
 """The control for a scenario that has a legacy capsule."""
 
 _UNKNOWN = 99
+_FLOAT8 = [name for name in abi.DTYPE_NAMES.values() if name.startswith("float8")]
+_PACKED = {
+    "packed-float4": (abi.FLOAT4, 4),
+    "packed-float6-e2m3": (abi.FLOAT4 - 2, 6),
+    "packed-float6-e3m2": (abi.FLOAT4 - 1, 6),
+    "packed-int4": (abi.INT, 4),
+    "packed-uint4": (abi.UINT, 4),
+}
+_ODD_WIDTHS = {
+    "int24": (abi.INT, 24),
+    "float8-of-no-format": (abi.FLOAT, 8),
+    "float128": (abi.FLOAT, 128),
+    "bfloat32": (abi.BFLOAT, 32),
+    "bool32": (abi.BOOL, 32),
+    "opaque-handle": (abi.HANDLE, 64),
+}
 _MALFORMED: dict[str, tuple[str, dict[str, Any]]] = {
     "negative-ndim": ("ndim -1", {"ndim": -1}),
     "many-dimensions": ("500 dimensions", {"shape": (1,) * 500, "strides": (1,) * 500}),
@@ -41,7 +58,7 @@ _MALFORMED: dict[str, tuple[str, dict[str, Any]]] = {
 }
 
 
-@consumer(IMPORTS, on=(*VALUE_SCENARIOS, "bfloat16", "float8_e4m3fn"))
+@consumer(IMPORTS, on=(*VALUE_SCENARIOS, "bfloat16", *_FLOAT8, "complex32", "bcomplex32"))
 def imports_the_values(attempt: Attempt) -> str | None:
     return attempt.imports_the_scenario()
 
@@ -100,17 +117,47 @@ def reads_booleans(attempt: Attempt) -> str | None:
 def reads_or_refuses_lanes(attempt: Attempt) -> None:
     values = Case(attempt.case.dtype, (3, 4)).values()
     specimen = attempt.specimen(values, fields={"lanes": 4, "shape": (3,), "strides": (1,)})
-    attempt.verify(attempt.take(specimen), values, "the lanes of a vector type are lost")
+    result = attempt.take(specimen)
+    is_whole = not attempt.operation and attempt.read(result).shape == values.shape
+    fault = "the strides of a vector type are not counted in whole vectors"
+    attempt.verify(result, values, fault if is_whole else "the lanes of a vector type are lost")
 
 
-@consumer("dlpack.dtype.subbyte-packed", IMPORTS, on="packed-float4")
+@consumer("dlpack.dtype.subbyte-packed", IMPORTS, on="packed-float4", added=dict.fromkeys([*_PACKED][1:], 2))
 def reads_or_refuses_packed_types(attempt: Attempt) -> None:
     attempt.require_result()
+    code, bits = _PACKED[attempt.scenario]
     codes = np.arange(1, 9, dtype=np.uint8)
-    fields = {"code": abi.FLOAT4, "bits": 4, "shape": (8,), "strides": (1,)}
+    packed = np.packbits(
+        np.unpackbits(codes[:, None], axis=1, count=bits, bitorder="little"), bitorder="little"
+    )
+    fields = {"code": code, "bits": bits, "shape": (8,), "strides": (1,)}
     # Padding follows, so that a consumer that reads a byte for each element stays in bounds.
-    result = attempt.take(attempt.specimen(np.resize(codes[::2] | codes[1::2] << 4, 8), fields=fields))
-    attempt.verify(result, codes.view(dlpack.element_type(abi.FLOAT4, 4)), "packed elements are read wrong")
+    result = attempt.take(attempt.specimen(np.resize(packed, 8), fields=fields))
+    attempt.verify(result, codes.view(dlpack.element_type(code, bits)), "packed elements are read wrong")
+
+
+@consumer("dlpack.dtype.width", IMPORTS, on=_ODD_WIDTHS, may_corrupt=True)
+def reads_or_refuses_odd_widths(attempt: Attempt) -> str | None:
+    attempt.require_result()
+    code, bits = _ODD_WIDTHS[attempt.scenario]
+    shape = attempt.simplest.case.shape
+    room = Case("uint8", (*shape[:-1], 16 * (shape or (1,))[-1])).values()
+    fields = {"code": code, "bits": bits, "shape": shape, "strides": compact_strides(shape, 1)}
+    try:
+        result = attempt.take(attempt.specimen(room, fields=fields))
+    except (Refused, AccidentalError) as refusal:
+        return refusal.observed or refusal.message
+    if (layout := attempt.layout_of(result)) is None:
+        raise Irrelevant("the result does not show its type")
+    taken = layout.dtype
+    is_as_wide = 8 * taken.itemsize == bits
+    is_akin = taken.kind in {abi.HANDLE: "iu", abi.BOOL: "iu", abi.FLOAT: "f" * (bits > 8)}.get(code, "")
+    if not (is_as_wide and (is_opaque(taken) or is_akin)):
+        raise Broken(
+            f"type code {code} with {bits} bits is taken for another type", "an exception", taken.name
+        )
+    return None
 
 
 @consumer("dlpack.dtype.subbyte-bits", IMPORTS, on=("float4-of-8-bits", "float6-of-8-bits"), may_corrupt=True)
@@ -158,7 +205,7 @@ def refuses_unusable_devices(attempt: Attempt) -> str | None:
         raise Broken(
             "an unsupported device raises the wrong type", "BufferError", show_error(error)
         ) from None
-    if _device_of(result) != device:
+    if device_of(result) != device:
         raise Broken("memory of a foreign device is taken for another kind", "BufferError", "a result")
     return "the device is passed through"
 
@@ -167,7 +214,7 @@ def refuses_unusable_devices(attempt: Attempt) -> str | None:
 def keeps_the_device(attempt: Attempt) -> None:
     specimen = attempt.specimen()
     result = attempt.take(specimen)
-    device = _device_of(result)
+    device = device_of(result)
     if device is None:
         raise Irrelevant("the result has no __dlpack_device__")
     if device != specimen.__dlpack_device__():
@@ -185,7 +232,25 @@ def takes_pinned_and_managed_memory(attempt: Attempt) -> str | None:
 
 @consumer("dlpack.version.verify", IMPORTS, on="legacy-answer")
 def checks_which_struct_came_back(attempt: Attempt) -> str | None:
-    return attempt.imports_or_breaks("a legacy answer to a versioned request", version=None)
+    try:
+        return attempt.imports_or_breaks("a legacy answer to a versioned request", version=None)
+    except Refused as refusal:
+        # Refusing the legacy struct is a choice, unless the consumer takes it from an older producer.
+        with suppress(Refused, AccidentalError):
+            attempt.take(attempt.specimen(legacy_signature=True, version=None))
+            message = "the consumer expects the struct that it asked for, though it knows the other"
+            raise Broken(message, "the array", refusal.message) from None
+        raise
+
+
+@consumer("dlpack.version.asks", IMPORTS, on="request")
+def asks_for_the_versioned_struct(attempt: Attempt) -> None:
+    try:
+        require_versioned(attempt)
+    except NotOffered as legacy:
+        raise Broken(
+            legacy.message, "max_version=(1, 0) or later", "no max_version, or a lower one"
+        ) from None
 
 
 @consumer("dlpack.version.fallback", IMPORTS, on="legacy-producer", after=("dlpack.version.verify",))
@@ -242,7 +307,7 @@ def keeps_the_read_only_flag(attempt: Attempt) -> str | None:
 def copies_when_told_to(attempt: Attempt) -> None:
     legacy = attempt.scenario.endswith("legacy-producer")
     specimen = attempt.specimen(legacy_signature=True, version=None) if legacy else attempt.specimen()
-    if _shares_with_copy(attempt, specimen, True):
+    if shares_with_copy(attempt, specimen, True):
         raise Broken("copy=True shares the producer's memory", "new memory", "the producer's own")
 
 
@@ -263,16 +328,16 @@ def shares_when_told_to(attempt: Attempt) -> None:
         "stepped": Case(plain.dtype, (6,), (2 * itemsize,)),
     }
     specimen = attempt.specimen(cases.get(attempt.scenario.rpartition("-")[2], plain).values())
-    if not _shares_with_copy(attempt, specimen, False):
+    if not shares_with_copy(attempt, specimen, False):
         raise Broken("copy=False makes a copy", "the producer's memory, or an exception", "new memory")
 
 
 @consumer("dlpack.copy.none", IMPORTS, on="copy-none", after=("dlpack.copy.false",))
 def shares_when_it_can(attempt: Attempt) -> str | None:
-    if _shares_with_copy(attempt, attempt.specimen(), None):
+    if shares_with_copy(attempt, attempt.specimen(), None):
         return None
     with suppress(Refused):
-        if _shares_with_copy(attempt, attempt.specimen(), False):
+        if shares_with_copy(attempt, attempt.specimen(), False):
             raise Broken("copy=None copies, though copy=False can share", "shared memory", "a copy")
     return "the consumer copies"
 
@@ -296,14 +361,14 @@ def require_versioned(attempt: Attempt) -> tuple[int, ...]:
     return max(tuple(call.get("max_version") or (0, 0)) for call in specimen.calls)
 
 
-def _device_of(result: Any) -> tuple[int, ...] | None:
+def device_of(result: Any) -> tuple[int, ...] | None:
     try:
         return tuple(map(int, dlpack.announced_device(result)))
     except Exception:
         return None
 
 
-def _shares_with_copy(attempt: Attempt, specimen: DLPackSpecimen, copy: bool | None) -> bool:
+def shares_with_copy(attempt: Attempt, specimen: DLPackSpecimen, copy: bool | None) -> bool:
     if not attempt.takes_keyword("copy"):
         raise NotOffered("the consumer has no copy keyword")
     result = attempt.take(specimen, copy=copy)

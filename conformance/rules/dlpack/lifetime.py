@@ -13,6 +13,7 @@ from conformance.probes import Malformed, dlpack, native
 from conformance.rules.dlpack.fields import STRUCT, VALUE_RULES
 from conformance.rules.dlpack.requests import FRESH
 from conformance.rules.harness.declare import producer
+from conformance.rules.harness.independence import Look, judge_independence
 from conformance.rules.harness.lifetime import DroppableArray, find_leak
 from conformance.rules.harness.sample import Declined, Sample
 from conformance.verdicts import Broken, Harmful, Hazard, Irrelevant, Leak, NotOffered, Unavailable, show
@@ -21,6 +22,8 @@ LIFETIME = "dlpack.lifetime.data"
 DESTRUCTOR = "dlpack.capsule.destructor"
 RELEASES = "dlpack.deleter.releases"
 GIL = "dlpack.deleter.gil"
+UNDER_EXCEPTION = "dlpack.capsule.pending-exception"
+USED_UNDER_EXCEPTION = "dlpack.capsule.used-pending-exception"
 
 
 @producer("dlpack.capsule.name-static", STRUCT, once=True)
@@ -84,7 +87,7 @@ def deleter_survives_shutdown(sample: Sample) -> None:
     native.call_deleter_at_exit(tensor.deleter, tensor.address)
 
 
-@producer("dlpack.capsule.pending-exception", STRUCT, DESTRUCTOR, once=True, lenient=True, may_corrupt=True)
+@producer(UNDER_EXCEPTION, STRUCT, DESTRUCTOR, once=True, lenient=True, may_corrupt=True)
 def destructor_keeps_a_pending_exception(sample: Sample) -> None:
     for legacy in sample.struct_kinds:
         holder = [sample.export(sample.build(), legacy=legacy).capsule]
@@ -92,6 +95,38 @@ def destructor_keeps_a_pending_exception(sample: Sample) -> None:
             raise Broken(
                 "dropping a capsule loses the exception in flight", "the same exception", "none, or another"
             )
+
+
+@producer(
+    USED_UNDER_EXCEPTION,
+    STRUCT,
+    DESTRUCTOR,
+    once=True,
+    unless=(UNDER_EXCEPTION,),
+    lenient=True,
+    may_corrupt=True,
+)
+def used_capsule_keeps_a_pending_exception(sample: Sample) -> None:
+    for legacy in sample.struct_kinds:
+        tensor = sample.export(sample.build(), legacy=legacy)
+        holder, tensor = [tensor.capsule], dlpack.consume(tensor)
+        survived = native.drop_while_raising(holder)
+        dlpack.release(tensor)
+        if not survived:
+            message = "dropping a consumed capsule loses the exception in flight"
+            raise Broken(message, "the same exception", "none, or another")
+
+
+@producer(
+    "dlpack.export.independent", STRUCT, FRESH, once=True, after=(LIFETIME, DESTRUCTOR), may_corrupt=True
+)
+def exports_share_no_state(sample: Sample) -> None:
+    def export(obj: object, legacy: bool) -> Look:
+        capsule = sample.export(obj, legacy=legacy).capsule
+        return lambda: dlpack.decode(capsule).layout()
+
+    for legacy in sample.struct_kinds:
+        judge_independence(sample, partial(export, legacy=legacy))
 
 
 @producer(

@@ -26,13 +26,25 @@ from conformance.rules.harness.order import (
     array_on_stream,
     current_stream,
     judge_import,
+    judge_work_on_another_stream,
     keep_capture,
     ordered,
+    stream_with_a_wide_handle,
 )
 from conformance.rules.harness.sample import Declined, Sample
 from conformance.specimens import DLPackSpecimen, with_exchange_table
 from conformance.specimens.storage import require_gpu
-from conformance.verdicts import Broken, Irrelevant, NotOffered, Refused, is_accident, show, show_error
+from conformance.specimens.stream import MADE_UP_HANDLE
+from conformance.verdicts import (
+    Broken,
+    Hazard,
+    Irrelevant,
+    NotOffered,
+    Refused,
+    is_accident,
+    show,
+    show_error,
+)
 from interop import driver
 
 OPTIONAL = "dlpack.stream.optional"
@@ -54,6 +66,26 @@ def takes_or_declines_a_stream(sample: Sample) -> None:
                 "__dlpack__ trips over a stream", "a capsule or a refusal", show_error(declined.error)
             ) from None
         raise
+
+
+@producer("dlpack.stream.wide-handle", STRUCT, DEVICE, KEYWORDS, once=True, after=_SOUND, unless=(OPTIONAL,))
+def takes_a_handle_of_any_size(sample: Sample) -> None:
+    is_on_host = announced_device(sample)[0] == abi.CPU
+    if not is_on_host:
+        _require_device(sample)
+    try:
+        sample.export(stream=LEGACY_STREAM)
+    except Declined:
+        raise Irrelevant("the producer takes no stream") from None
+    wide = stream_with_a_wide_handle() if driver.available() else None
+    try:
+        sample.export(stream=wide.handle if wide else MADE_UP_HANDLE)
+    except Declined as declined:
+        if not isinstance(declined.error, OverflowError | TypeError):
+            raise
+        raise (Hazard if is_on_host else Broken)(
+            "stream=1 is taken, but a handle beyond 32 bits is not", "a capsule", show_error(declined.error)
+        ) from None
 
 
 @producer(ORDER, STRUCT, OPTIONAL, once=True)
@@ -80,6 +112,16 @@ def one_means_the_legacy_stream(sample: Sample) -> str:
 @producer("dlpack.stream.per-thread", STRUCT, OPTIONAL, once=True, after=(ORDER,))
 def two_means_the_per_thread_stream(sample: Sample) -> str:
     return _judge_export(sample, PER_THREAD_STREAM, "stream=2 does not order the per-thread stream", stream=2)
+
+
+@producer("dlpack.stream.other-work", STRUCT, ORDER, once=True)
+def covers_work_on_other_streams(sample: Sample) -> None:
+    reader = driver.create_stream()
+    judge_work_on_another_stream(
+        sample,
+        lambda obj: _reading(sample.export(obj, stream=reader.handle), reader.handle),
+        "the consumer's stream waits only for the producer's current stream",
+    )
 
 
 @producer("dlpack.stream.no-sync", STRUCT, OPTIONAL, once=True, may_corrupt=True)

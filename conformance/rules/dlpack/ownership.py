@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import gc
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from conformance.probes import abi, native
 from conformance.rules.dlpack.consumer import IMPORTS, LEGACY_ANSWER, require_versioned
+from conformance.rules.harness import release
 from conformance.rules.harness.attempt import AccidentalError, Attempt
 from conformance.rules.harness.declare import consumer
-from conformance.rules.harness.release import judge_use_after_release
 from conformance.specimens import DLPackSpecimen, Export
 from conformance.verdicts import (
     Broken,
@@ -25,6 +27,7 @@ from conformance.verdicts import (
 
 RENAME = "dlpack.capsule.rename"
 ONCE = "dlpack.deleter.once"
+ON_REFUSAL = "dlpack.deleter.on-refusal"
 
 _STRUCTS = {"newest": abi.VERSION, "legacy": None}
 _REFUSABLE: tuple[dict[str, Any], ...] = (
@@ -32,12 +35,28 @@ _REFUSABLE: tuple[dict[str, Any], ...] = (
     {"bits": 24},
     {"lanes": 3, "shape": (2,), "strides": (1,)},
 )
+_LAYOUTS = (*release.LAYOUTS, "empty-null-data")
 _WILD_POINTER = 8
 _EARLY = "the deleter runs while the memory is still in use"
 
 
 class _ProducersError(BufferError):
     pass
+
+
+class _Forwarder:
+    """Offers a NumPy array through DLPack alone."""
+
+    def __init__(self, values: Any) -> None:
+        self.__dlpack__, self.__dlpack_device__ = values.__dlpack__, values.__dlpack_device__
+
+
+def _controls(first: str) -> dict[str, tuple[str, ...]]:
+    null_data = (first, f"{IMPORTS}/empty", "dlpack.data.empty-null/empty-null-data")
+    return release.layout_controls(IMPORTS, "dlpack.strides.elements", first) | {
+        "empty-null-data": null_data,
+        "read-only": (first, "dlpack.flags.read-only-ignored/read-only"),
+    }
 
 
 @consumer(RENAME, IMPORTS, on=_STRUCTS, controls={"legacy": LEGACY_ANSWER})
@@ -71,15 +90,32 @@ def name_outlives_the_result(attempt: Attempt) -> None:
         raise Broken("the capsule's new name is freed with the result", show(name), "other bytes")
 
 
-@consumer(ONCE, IMPORTS, on=_STRUCTS, controls={"legacy": LEGACY_ANSWER})
+@consumer(
+    ONCE,
+    IMPORTS,
+    on=_STRUCTS,
+    added=dict.fromkeys(_LAYOUTS, 2),
+    controls={"legacy": LEGACY_ANSWER, **_controls(f"{ONCE}/newest")},
+)
 def deletes_once_when_done(attempt: Attempt) -> None:
-    judge_deletion(attempt, [_specimen_of_struct(attempt, spoil_on_delete=True)])
+    make = _specimen_of_struct if attempt.scenario in _STRUCTS else _specimen_of_layout
+    judge_deletion(attempt, [make(attempt, spoil_on_delete=True)])
 
 
-@consumer("dlpack.deleter.on-refusal", IMPORTS, on="refused-tensor", after=(ONCE, "dlpack.dtype.known-code"))
+@consumer(
+    ON_REFUSAL,
+    IMPORTS,
+    on="refused-tensor",
+    added=dict.fromkeys(_LAYOUTS, 2),
+    after=(ONCE, "dlpack.dtype.known-code"),
+    controls=_controls(f"{ON_REFUSAL}/refused-tensor"),
+)
 def deletes_what_it_refuses(attempt: Attempt) -> None:
-    for fields in _REFUSABLE:
-        specimen = attempt.specimen(fields=fields)
+    if attempt.scenario in _LAYOUTS:
+        specimens: Iterable[DLPackSpecimen] = [_specimen_of_layout(attempt)]
+    else:
+        specimens = (attempt.specimen(fields=fields) for fields in _REFUSABLE)
+    for specimen in specimens:
         try:
             attempt.take(specimen)
         except (Refused, AccidentalError):
@@ -87,6 +123,28 @@ def deletes_what_it_refuses(attempt: Attempt) -> None:
     else:
         raise Irrelevant("the consumer refuses none of the odd tensors")
     _judge_count(attempt, specimen.exports, "a refused tensor")
+
+
+@consumer("dlpack.import.no-leak", IMPORTS, on="many-imports", unless=(ONCE,))
+def imports_leave_nothing(attempt: Attempt) -> None:
+    if attempt.group:
+        raise Irrelevant("needs a consumer of host memory")
+    release.judge_small_leaks(attempt, _Forwarder(attempt.case.values()))
+
+
+@consumer(
+    "dlpack.capsule.used-pending-exception",
+    IMPORTS,
+    on="dropped-while-raising",
+    after=(ONCE,),
+    lenient=True,
+    may_corrupt=True,
+)
+def result_keeps_a_pending_exception(attempt: Attempt) -> None:
+    attempt.require_result()
+    if not native.drop_while_raising([attempt.take(attempt.specimen())]):
+        message = "dropping an imported array loses the exception in flight"
+        raise Broken(message, "the same exception", "none, or another")
 
 
 @consumer(
@@ -146,13 +204,18 @@ def refuses_a_foreign_major_version(attempt: Attempt) -> None:
 @consumer("dlpack.import.propagate", IMPORTS, on="producer-raises")
 def lets_the_producers_exception_through(attempt: Attempt) -> None:
     error = _ProducersError("this array cannot be exported")
+    # The standard binds only from_dlpack. A function with overloads cannot tell which error matters.
+    is_bound = "dlpack" in getattr(attempt.subject.consumers[attempt.protocol], "__name__", "").lower()
     try:
         attempt.call(attempt.specimen(error=error))
     except BufferError:
         return
     except Exception as other:
-        raise Broken("the producer's exception is replaced", "its BufferError", show_error(other)) from None
-    raise Broken("the producer's exception is swallowed", "its BufferError", "a result")
+        finding = Broken if is_bound and other.__cause__ is not error else Hazard
+        raise finding("the producer's exception is replaced", "its BufferError", show_error(other)) from None
+    raise (Broken if is_bound else Hazard)(
+        "the producer's exception is swallowed", "its BufferError", "a result"
+    )
 
 
 @consumer("dlpack.import.no-protocol", IMPORTS, on="no-protocol", lenient=True)
@@ -174,17 +237,8 @@ def judge_deletion(attempt: Attempt, holder: list[DLPackSpecimen]) -> None:
     exports, values = holder[0].exports, holder[0].values
     result = attempt.take(holder.pop())
     gc.collect()
-    deleted = [export for export in exports if export.deleter_calls]
-    if attempt.operation:
-        judge_use_after_release(attempt, result, values, [export.storage for export in deleted], _EARLY)
-    elif deleted:
-        try:
-            attempt.read(result)  # lets a copy that is still under way finish
-            for export in deleted:
-                export.storage.spoil()
-            attempt.verify(result, values, _EARLY)
-        except Unavailable:
-            pass
+    deleted = [export.storage for export in exports if export.deleter_calls]
+    release.judge_early_release(attempt, result, values, deleted, _EARLY)
     del result
     _judge_count(attempt, exports, "an imported tensor")
 
@@ -216,6 +270,13 @@ def _specimen_of_struct(attempt: Attempt, **options: Any) -> DLPackSpecimen:
     if version is None and not _asks_versioned(attempt):
         raise Irrelevant("the newest struct that the consumer knows is the legacy one")
     specimen: DLPackSpecimen = attempt.specimen(version=version, **options)
+    return specimen
+
+
+def _specimen_of_layout(attempt: Attempt, **options: Any) -> DLPackSpecimen:
+    if attempt.scenario == "empty-null-data":
+        attempt, options = replace(attempt, scenario="empty"), options | {"fields": {"data": 0}}
+    specimen: DLPackSpecimen = attempt.specimen(release.values_of_layout(attempt), **options)
     return specimen
 
 

@@ -124,6 +124,28 @@ def copy_none_shares_if_it_can(sample: Sample) -> str | None:
 
 
 @producer(
+    "dlpack.copy.impossible",
+    FRESH,
+    STRUCT,
+    on=("float32", "1-d", "1-d-bool", "stepped", "reversed", "unaligned", "odd-stride", "byte-swapped"),
+    after=(*VALUE_RULES, "dlpack.copy.false"),
+)
+def refuses_copy_false_as_it_must(sample: Sample) -> None:
+    keywords: dict[str, Any] = {"dl_device": _HOST} if _with_memory(sample).is_on_gpu() else {}
+    _require_keyword(sample, "copy")
+    if not _copies(sample, **keywords):
+        raise Irrelevant("no case needs a copy")
+    try:
+        sample.export(copy=False, **keywords)
+    except Declined as declined:
+        if isinstance(declined.error, BufferError | ValueError):
+            return
+        message = "copy=False raises the wrong type where a copy is needed"
+        raise Broken(message, "BufferError or ValueError", show_error(declined.error)) from None
+    raise Irrelevant("no case needs a copy")
+
+
+@producer(
     "dlpack.flags.is-copied", FRESH, STRUCT, after=(*VALUE_RULES, "dlpack.copy.true", "dlpack.copy.false")
 )
 def copies_are_flagged(sample: Sample) -> None:

@@ -12,15 +12,22 @@ import numpy as np
 from conformance import probes
 from conformance.cases import STANDARD, Array, Case, compact_strides, resolve_dtype
 from conformance.operations import Operation
-from conformance.probes import Layout
+from conformance.probes import Layout, abi
 from conformance.rules.harness import effects, hooks, readback
 from conformance.rules.harness.compare import same_values
 from conformance.rules.harness.effects import Effect
 from conformance.rules.harness.lifetime import eventually
-from conformance.specimens import ArrayInterfaceSpecimen, CudaArrayInterfaceSpecimen, DLPackSpecimen, Storage
+from conformance.specimens import (
+    ArrayInterfaceSpecimen,
+    BufferSpecimen,
+    CudaArrayInterfaceSpecimen,
+    DLPackSpecimen,
+    Storage,
+)
 from conformance.specimens.storage import require_gpu
 from conformance.subject import (
     ARRAY_INTERFACE,
+    BUFFER,
     CUDA_ARRAY_INTERFACE,
     CUDA_STREAM,
     DLPACK,
@@ -51,15 +58,18 @@ MEMORY_GROUPS = {
     ARRAY_INTERFACE: ("",),
     CUDA_ARRAY_INTERFACE: ("",),
     CUDA_STREAM: ("",),
+    BUFFER: ("",),
 }
-ARRAY_IMPORT_RULES = ("dlpack.import.values", "ai.import.values", "cai.import.values")
+ARRAY_IMPORT_RULES = ("dlpack.import.values", "ai.import.values", "cai.import.values", "buffer.import.values")
 PLAIN_RULES = (*ARRAY_IMPORT_RULES, "stream.import.handle")
 """These begin with the plain scenario, on which all else in their protocol depends."""
 
 VALUE_SCENARIOS = (
     *(PLAIN, "float64", "float16", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
     *("complex64", "complex128", "1-d", "3-d", "6-d", "0-d", "empty", "empty-1-d", "unaligned"),
+    "empty-last-axis",
 )
+TIMES_AND_RECORDS = ("datetime-days", "datetime-multiple", "timedelta", "record-packed", "record-nested")
 STRIDE_SCENARIOS = (
     *("fortran", "permuted", "padded-rows", "stepped", "stepped-1-d", "reversed", "broadcast"),
     *("length-1", "length-1-zero-stride", "column"),
@@ -102,10 +112,12 @@ class SimplestInput:
 
     Otherwise a consumer that takes only 1-d integers would refuse every scenario, and none would be judged.
     `other_strides` says that it needs C order spelled the less usual way: NULL in DLPack, a tuple in a dict.
+    `wants_bytes` says that it takes a buffer's bytes and chooses their type itself, as `frombuffer` does.
     """
 
     case: Case
     other_strides: bool
+    wants_bytes: bool = False
 
 
 _simplest_inputs: dict[tuple[Subject, str, str], SimplestInput] = {}
@@ -197,6 +209,8 @@ class Attempt:
             hooks.require_claim(self.subject, np.zeros((1,) * min(len(claimed_shape), 32), values.dtype))
         if self.operation and self.operation.kind == "sums":
             effects.make_summable(values)
+        if self.protocol == BUFFER:
+            return BufferSpecimen(values, **options)
         respell = simplest.other_strides and values.strides == compact_strides(values.shape, values.itemsize)
         if self.protocol == DLPACK:
             options["fields"] = ({"strides": None} if respell else {}) | options.get("fields", {})
@@ -238,7 +252,7 @@ class Attempt:
     def verify(self, result: Any, expected: Array, message: str | None = None) -> None:
         if isinstance(result, Effect):
             result.judge(message)
-        else:
+        elif not self._is_raw_bytes(result, expected):
             readback.verify(self.subject, result, expected, message or "the imported values are wrong")
 
     def imports_the_scenario(self) -> str | None:
@@ -305,6 +319,21 @@ class Attempt:
         """Waits for `condition`, importing meanwhile: some libraries release things on their next call."""
         return eventually(condition, lambda: self.take(self.specimen()))
 
+    def _is_raw_bytes(self, result: Any, expected: Array) -> bool:
+        return self.simplest.wants_bytes and self.read(result).tobytes() == expected.tobytes()
+
+    def _wants_bytes(self, specimen: Any, result: object) -> bool:
+        if self.protocol != BUFFER:
+            return False
+        if not any(call["flags"] & abi.FORMAT for call in specimen.calls):
+            return True
+        layout, values = self.layout_of(result), specimen.values
+        return (
+            layout is not None
+            and len(layout.shape) == 1
+            and (values.ndim > 1 or layout.dtype.itemsize == 1 < values.itemsize)
+        )
+
     def _import_and_use(self, specimen: object, values: Array) -> None:
         result = self.take(specimen)
         try:
@@ -345,9 +374,9 @@ class Attempt:
                 unclaimed.append(obstacle.message)
                 continue
             try:
-                trial.take(specimen)
+                result = trial.take(specimen)
                 if specimen.calls:
-                    return simplest
+                    return replace(simplest, wants_bytes=self._wants_bytes(specimen, result))
                 early_errors.append("")
             except (Refused, AccidentalError) as refusal:
                 (reasons if specimen.calls else early_errors).append(refusal.observed or refusal.message)

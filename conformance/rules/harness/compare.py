@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Sized
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -13,12 +14,15 @@ from conformance import probes
 from conformance.cases import STANDARD, Array, address_of
 from conformance.probes import Layout, Unreadable
 from conformance.rules.harness.sample import Sample
-from conformance.verdicts import Harmful, Irrelevant, Unavailable, show
+from conformance.verdicts import Harmful, Hazard, Irrelevant, Unavailable, show
 from interop import driver
 
 Cause = Literal["shape", "dtype", "byte order", "strides", "pointer", "values"]
 
 _UNMAPPED = ("readable memory", "memory that is not mapped")
+_CAST_OR_MISLABELLED = (
+    "the type changes its sign, in `make` or in the export; give the Subject a `read` to tell"
+)
 _MESSAGES: dict[Cause, str] = {
     "shape": "the exported shape is not the array's",
     "dtype": "the exported type is not the array's, so the values read wrong",
@@ -34,10 +38,17 @@ class Difference:
     cause: Cause
     expected: str
     observed: str
+    doubt: str = ""
+    """Why the export may yet be right."""
 
 
 def is_opaque(dtype: np.dtype[Any]) -> bool:
     return dtype.type is np.void and not dtype.names
+
+
+def may_be_raw_bits(reading: Array, dtype: np.dtype[Any]) -> bool:
+    """For a type that NumPy lacks, a library's `numpy()` may give just the bits, as unsigned integers."""
+    return dtype.isbuiltin == 2 and (reading.dtype.kind == "u" or is_opaque(reading.dtype))
 
 
 def same_type(first: np.dtype[Any], second: np.dtype[Any]) -> bool:
@@ -81,7 +92,10 @@ def blame(sample: Sample, layout: Layout, *causes: Cause) -> None:
     """Fails if the export is wrong for one of `causes`. Another cause is left to its own rule."""
     difference = diagnose(sample, layout)
     if difference and difference.cause in causes:
-        raise Harmful(_MESSAGES[difference.cause], difference.expected, difference.observed)
+        finding = Hazard if difference.doubt else Harmful
+        raise finding(
+            difference.doubt or _MESSAGES[difference.cause], difference.expected, difference.observed
+        )
     if difference:
         raise Irrelevant(f"another rule reports that {_MESSAGES[difference.cause]}")
 
@@ -101,6 +115,12 @@ def diagnose(sample: Sample, layout: Layout) -> Difference | None:
         if not _make_reshaped(sample, truth, layout):
             return Difference("shape", show(truth.shape), show(layout.shape))
         truth = truth.reshape(layout.shape)
+    if (
+        may_be_raw_bits(truth, layout.dtype)
+        and sample.values is not None
+        and sample.values.dtype == layout.dtype
+    ):
+        truth = sample.values
     observed = _read_or_skip(layout)
     if observed is not None and (same_values(truth, observed) or _make_converted(sample, layout, observed)):
         return None
@@ -114,7 +134,7 @@ def diagnose(sample: Sample, layout: Layout) -> Difference | None:
         cause = _cause_that_depends_on_the_values(sample, truth, layout)
     if cause == "strides":
         seen += f", by byte strides {layout.strides}"
-    return Difference(cause, expected, seen)
+    return Difference(cause, expected, seen, _CAST_OR_MISLABELLED * _may_be_a_cast(sample, truth, layout))
 
 
 def own_attribute(obj: object, name: str) -> Any:
@@ -187,11 +207,22 @@ def _relabels(first: np.dtype[Any], second: np.dtype[Any]) -> bool:
     return {first.kind, second.kind} == {"i", "u"} and first.itemsize == second.itemsize
 
 
+def _may_be_a_cast(sample: Sample, truth: Array, layout: Layout) -> bool:
+    """Whether `make` took a copy, and nothing tells if it changed the sign of the type or the export did."""
+    is_told = sample.reading is not None or sample.wraps(layout) or admits_dtype(sample.obj, truth.dtype)
+    if is_told or not _relabels(truth.dtype, layout.dtype):
+        return False
+    observed = _read_or_skip(layout)
+    return observed is not None and same_values(truth, observed.astype(truth.dtype))
+
+
 def _make_reshaped(sample: Sample, truth: Array, layout: Layout) -> bool:
     """Whether it was `make`, and not the export, that changed the shape."""
     if sample.reading is not None:
         return False
     own = own_attribute(sample.obj, "shape")
+    if own is None and isinstance(sample.obj, Sized) and layout.shape == (truth.size,):
+        own = (len(sample.obj),)  # a flat container, such as array.array
     if isinstance(own, tuple | list):
         if tuple(own) == layout.shape and truth.size != layout.size:
             raise Irrelevant("`make` changes the number of elements; give the Subject a `read`")

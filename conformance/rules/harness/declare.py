@@ -21,12 +21,13 @@ class Check:
     """The producer's or the consumer's side of a rule.
 
     run: returns None or a note to pass, and raises one of the exceptions in `verdicts` otherwise.
-    scenarios: the names of a consumer check's cases.
+    scenarios: the names of a consumer check's cases. For a producer, the standard cases to keep, if not all.
     added: the edition of each scenario that is newer than the rule.
     since: the edition of this side of the rule, if it is newer than the other.
     needs: rules that must have passed, or only warned, on the same case. For a consumer, that is the
         earlier rule's first scenario.
     after: rules that must not have failed there; they may have been refused or not applied.
+    unless: rules that must not even have warned there, since this one would only repeat their finding.
     controls: for a consumer's scenario, others that differ from it in just the thing that it is about, each
         as "rule/scenario". It is skipped if one of them gives a finding.
     lenient: no specification binds the subject here, so even a crash is only a warning.
@@ -43,6 +44,7 @@ class Check:
     since: int = 1
     needs: tuple[str, ...] = ()
     after: tuple[str, ...] = ()
+    unless: tuple[str, ...] = ()
     controls: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     lenient: bool = False
     may_corrupt: bool = False
@@ -52,13 +54,16 @@ class Check:
 CHECKS: dict[tuple[str, Role], Check] = {}
 
 
-def producer(rule: str, *needs: str, once: bool = False, **traits: Any) -> Callable[[F], F]:
+def producer(
+    rule: str, *needs: str, once: bool = False, on: tuple[str, ...] = (), **traits: Any
+) -> Callable[[F], F]:
     """Declares the check that a producer obeys `rule`. The check is given a `Sample`.
 
-    With `once` it runs on the first suitable case only. `needs` and `traits` are fields of `Check`.
+    With `once` it runs on the first suitable case only, and with `on` on just those standard cases. `needs`
+    and `traits` are fields of `Check`.
     """
     runs_on = RunsOn.FIRST_CASE if once else RunsOn.EVERY_CASE
-    return _declare(rule, "producer", runs_on=runs_on, needs=needs, **traits)
+    return _declare(rule, "producer", runs_on=runs_on, scenarios=on, needs=needs, **traits)
 
 
 def consumer(rule: str, *needs: str, on: Any, **traits: Any) -> Callable[[F], F]:

@@ -49,7 +49,7 @@ def make_summable(values: Array) -> None:
     if values.dtype.kind == "u":
         numbers[0] = 1 << 8 * values.itemsize - 1
     elif values.dtype.name != "float8_e8m0fnu":  # it has no sign
-        numbers[0] = -3 + 2j if values.dtype.kind == "c" else -3
+        numbers[0] = -3 + 2j if "complex" in values.dtype.name else -3
     writable, values.flags.writeable = values.flags.writeable, True
     values[...] = numbers.reshape(values.shape)
     values.flags.writeable = writable
@@ -117,7 +117,7 @@ class _Watch:
 
 
 def _is_number(dtype: np.dtype[Any]) -> bool:
-    return dtype.kind in "biufc" or "float" in dtype.name
+    return dtype.kind in "biufc" or "float" in dtype.name or "complex" in dtype.name
 
 
 def _is_uniform(values: Array) -> bool:
@@ -154,7 +154,7 @@ def _judge_sum(values: Array, returned: object) -> Effect:
     observed = np.array([total], np.complex128)
     if total == exact or _is_explained_by_the_type(values, exact, total):
         return Effect(observed)
-    expected = exact.real if values.dtype.kind != "c" else exact
+    expected = exact if "complex" in values.dtype.name else exact.real
     return Effect(observed, (Harmful, ("the sum is wrong", str(expected), str(total))))
 
 
@@ -178,7 +178,7 @@ def _is_explained_by_the_type(values: Array, exact: complex, total: complex) -> 
         fits = np.iinfo(dtype).min <= exact.real <= min(np.iinfo(dtype).max, (1 << 63) - 1)
         return not fits and (total - int(exact.real)) % (1 << bits) == 0
     magnitudes = np.abs(values.astype(np.complex128))
-    epsilon = _FLOAT32_EPSILON if dtype.kind in "iu" or bits > 16 else _epsilon(dtype)
+    epsilon = _FLOAT32_EPSILON if dtype.kind in "iu" or not _is_narrow(dtype) else _epsilon(dtype)
     if (magnitudes.sum() * epsilon <= 2) and np.array_equal(
         values.astype(np.complex128).real % 1, 0 * magnitudes
     ):
@@ -186,7 +186,11 @@ def _is_explained_by_the_type(values: Array, exact: complex, total: complex) -> 
     return bool(abs(total - exact) <= magnitudes.sum() * epsilon * values.size**0.5)
 
 
+def _is_narrow(dtype: np.dtype[Any]) -> bool:
+    return dtype.itemsize <= (4 if "complex" in dtype.name else 2)
+
+
 def _epsilon(dtype: np.dtype[Any]) -> float:
     """The gap above 1, found by trial since `numpy.finfo` knows none of the types of ml_dtypes."""
     gaps = 2.0 ** -np.arange(12)
-    return float(gaps[(1 + gaps).astype(dtype).astype(float) == 1 + gaps].min())
+    return float(gaps[(1 + gaps).astype(dtype).astype(complex) == 1 + gaps].min())

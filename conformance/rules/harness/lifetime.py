@@ -16,10 +16,29 @@ import numpy as np
 
 from conformance.cases import Array, Case, address_of, resolve_dtype
 from conformance.probes import Layout, Unreadable
+from conformance.rules.harness import heap
 from conformance.rules.harness.compare import contrast, same_values
 from conformance.rules.harness.sample import Sample
 from conformance.specimens.storage import require_gpu
 from conformance.verdicts import Harmful, Irrelevant, Outcome
+
+LEAK_CASES = (
+    *(
+        "float32",
+        "bool",
+        "1-d",
+        "1-d-uint8",
+        "0-d",
+        "empty",
+        "empty-1-d",
+        "fortran",
+        "stepped",
+        "stepped-1-d",
+    ),
+    *("reversed", "broadcast", "unaligned", "odd-stride", "read-only", "read-only-1-d", "byte-swapped"),
+    *("record", "datetime", "bfloat16"),
+)
+"""The cases that tend to take paths of their own through an export, and so to leak on their own."""
 
 _SETTLING_ROUNDS = 25
 _REPEATS = 8
@@ -109,7 +128,23 @@ class DroppableArray:
 
 def find_leak(sample: Sample, exercise: Callable[[Any], object]) -> str | None:
     """Says what stays behind when `exercise` is done to an array, and does not stay otherwise."""
-    return _reference_drift(sample, exercise) or _survivor(sample, exercise) or _heap_growth(sample, exercise)
+    return find_held(sample, exercise) or _heap_growth(sample, exercise)
+
+
+def find_held(sample: Sample, exercise: Callable[[Any], object]) -> str | None:
+    """As `find_leak`, but only for the array itself and the memory that `make` was given."""
+    return _reference_drift(sample, exercise) or _survivor(sample, exercise)
+
+
+def find_small_leak(sample: Sample, exercise: Callable[[Any], object]) -> str | None:
+    """As `find_leak`, but in the sample's own layout, and down to a few bytes each time."""
+
+    def repeat(count: int) -> None:
+        obj = sample.build()  # a new one, so that what an array gathers while it lives does not count
+        for _ in range(count):
+            exercise(obj)
+
+    return find_held(sample, exercise) or heap.steady_growth(repeat)
 
 
 def _reference_drift(sample: Sample, exercise: Callable[[Any], object]) -> str | None:
@@ -146,34 +181,20 @@ def _survivor(sample: Sample, exercise: Callable[[Any], object]) -> str | None:
 
 def _heap_growth(sample: Sample, exercise: Callable[[Any], object]) -> str | None:
     """Finds a leaked private copy, which no weak reference can reach."""
-    if sample.case is None or _heap_in_use() is None:
+    if sample.case is None or heap.bytes_in_use() is None:
         return None
     length = _HEAVY_BYTES // resolve_dtype(sample.case.dtype).itemsize
     heavy = replace(sample, case=Case(sample.case.dtype, (length, *[1] * (len(sample.case.shape) - 1))))
 
     def growth(action: Callable[[Any], object]) -> int:
-        before = _heap_in_use() or 0
+        before = heap.bytes_in_use() or 0
         for _ in range(_REPEATS):
             action(heavy.build())
         gc.collect()
-        return (_heap_in_use() or 0) - before
+        return (heap.bytes_in_use() or 0) - before
 
     with suppress(Outcome):
         # A cache fills once; only a leak grows round after round.
         if all(growth(exercise) - max(growth(id), 0) > 0.9 * _REPEATS * _HEAVY_BYTES for _ in range(4)):
             return "the heap grows by the size of the array with each export"
     return None
-
-
-class _MallocInfo(ctypes.Structure):
-    _fields_ = (("counters", ctypes.c_size_t * 10),)
-
-
-def _heap_in_use() -> int | None:
-    mallinfo = getattr(ctypes.CDLL(None), "mallinfo2", None)
-    if mallinfo is None:
-        return None
-    mallinfo.restype = _MallocInfo
-    counters = mallinfo().counters
-    mapped, allocated = counters[4], counters[7]
-    return int(mapped + allocated)

@@ -13,7 +13,12 @@ from conformance.specimens.storage import require_gpu
 from conformance.verdicts import Broken, Harmful, Hazard, Irrelevant
 from interop import driver
 
-EVERY_EXPORT = ("dlpack.export.capsule", "ai.attribute.hasattr", "cai.attribute.hasattr")
+EVERY_EXPORT = (
+    "dlpack.export.capsule",
+    "ai.attribute.hasattr",
+    "cai.attribute.hasattr",
+    "buffer.export.outcome",
+)
 """A check that consults the other protocols comes after these, so that it does not inherit their crashes."""
 
 

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import ctypes
+import gc
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -13,7 +16,7 @@ import numpy as np
 from conformance import gate, probes
 from conformance.gate import Order, Reading
 from conformance.probes import Layout, dlpack, exchange, interface, stream
-from conformance.probes.memory import LEGACY_STREAM, memory_kind
+from conformance.probes.memory import LEGACY_STREAM, memory_kind, read_device
 from conformance.rules.harness.attempt import Attempt
 from conformance.rules.harness.sample import Sample
 from conformance.specimens.storage import require_gpu
@@ -148,6 +151,49 @@ def judge_import(attempt: Attempt, prepare: Callable[[Any], object] = id) -> Ord
         if order is Order.RACING and current is None and is_view and has_passed_one:
             return judge(read_on_the_stream_passed)
         return order
+
+
+def stream_with_a_wide_handle() -> driver.OwnedStream:
+    """A handle is a heap address. The main thread's heap may lie low, and another thread's never does."""
+    require_gpu()
+    made = driver.create_stream()
+    if made.handle < 1 << 32:
+        with ThreadPoolExecutor(1) as thread:
+            made = thread.submit(driver.create_stream, made.device).result()
+    if made.handle < 1 << 32:
+        raise Unavailable("the driver gives no stream handle beyond 32 bits")
+    return made
+
+
+def judge_work_on_another_stream(sample: Sample, export: Callable[[Any], Reading], message: str) -> None:
+    """Has the library make an array on a stream that is held back, and export it while another is current.
+
+    The pending write is the library's own, so this is fair however the library keeps track of its work.
+    """
+    device_layout(sample.obj)
+    use_stream = sample.subject.use_stream
+    if sample.case is None or use_stream is None or carries_stream(sample):
+        raise Irrelevant("needs a `make(values)` that works on the stream that `use_stream` makes current")
+    with array_on_stream(sample) as array, gate.scratch() as out:
+        other, handle = new_stream(sample.subject)
+        size, values = array.layout.dtype.itemsize, sample.case.values(seed=5)
+        with use_stream(other):
+            reader = export(
+                array.build()
+            ).stream  # also leaves a free block, since allocating may synchronize
+        gc.collect()
+        with gate.controlled(array.stream, reader or handle), gate.Gate(array.stream) as shut:
+            made = array.build(values)
+            if not shut.is_shut:
+                raise Irrelevant("`make` leaves no work pending")
+            with use_stream(other):
+                reading = export(made)
+            reader = reading.stream or handle
+            driver.copy(out, reading.ptr, size, reader)
+            shut.is_overtaken_by(reader)
+        driver.synchronize(reader)
+        if ctypes.string_at(out, size) != read_device(reading.ptr, size, array.stream):
+            ordered(Order.RACING, message)
 
 
 def named_stream(result: object) -> int | None:

@@ -11,7 +11,7 @@ import numpy as np
 from conformance import probes
 from conformance.cases import Array, address_of
 from conformance.probes import Unreadable
-from conformance.rules.harness.compare import admits_dtype, contrast, same_values
+from conformance.rules.harness.compare import admits_dtype, contrast, may_be_raw_bits, same_values
 from conformance.subject import Subject
 from conformance.verdicts import Harmful, Hazard, Unavailable
 
@@ -48,6 +48,11 @@ def verify(subject: Subject, result: Any, expected: Array, message: str) -> None
     is_empty_list = isinstance(result, list) and expected.size == observed.size == 0  # it has no shape
     if is_empty_list or same_values(expected, observed):
         return
+    if may_be_raw_bits(observed, expected.dtype) and not isinstance(result, np.ndarray):
+        if _is_right_by_another_protocol(result, expected):
+            return
+        if not any(True for _ in _readings(result)):
+            raise Unavailable(f"the result gives only the bits of {expected.dtype}, and exports nothing")
     if not isinstance(result, np.ndarray) and _own_reading(subject, result) is None:
         if _is_right_by_another_protocol(result, expected) or _is_misnamed(result, expected, observed):
             return

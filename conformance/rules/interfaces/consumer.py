@@ -12,8 +12,10 @@ from typing import Any
 import numpy as np
 
 from conformance.cases import Case
+from conformance.rules.harness import release
 from conformance.rules.harness.attempt import (
     STRIDE_SCENARIOS,
+    TIMES_AND_RECORDS,
     VALUE_SCENARIOS,
     AccidentalError,
     Attempt,
@@ -73,7 +75,7 @@ def for_both(host: str, cuda: str = "", **traits: Any) -> Callable[[Any], Any]:
     return declare
 
 
-@for_both("import.values", on=(*VALUE_SCENARIOS, *_TYPES))
+@for_both("import.values", on=(*VALUE_SCENARIOS, *_TYPES, *TIMES_AND_RECORDS))
 def imports_the_values(attempt: Attempt) -> str | None:
     return attempt.imports_the_scenario()
 
@@ -132,15 +134,22 @@ def refuses_overflowing_numbers(attempt: Attempt) -> str:
     return attempt.must_refuse(attempt.specimen(keys=keys), what)
 
 
-@for_both("lifetime.hold-ref", on="exporter-dropped")
+@for_both(
+    "lifetime.hold-ref",
+    on="exporter-dropped",
+    added=dict.fromkeys(release.LAYOUTS, 2),
+    controls=release.layout_controls(
+        "{}.import.values", "{}.strides.bytes", "{}.lifetime.hold-ref/exporter-dropped"
+    ),
+)
 def holds_the_exporter(attempt: Attempt) -> str | None:
-    specimen = attempt.specimen()
+    specimen = attempt.specimen(release.values_of_layout(attempt))
     exporter, storage = weakref.ref(specimen), specimen.storage
     result = attempt.take(specimen)
     del specimen
     gc.collect()
     if exporter() is None:
-        if attempt.shares(result, storage):
+        if storage.layout.size and attempt.shares(result, storage):
             raise Broken(
                 "the result views memory whose exporter is gone", "a reference to the exporter", "none"
             )

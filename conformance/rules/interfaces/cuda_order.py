@@ -18,10 +18,12 @@ from conformance.rules.harness.order import (
     carries_stream,
     current_stream,
     judge_import,
+    judge_work_on_another_stream,
     keep_capture,
     named_stream,
     new_stream,
     ordered,
+    stream_with_a_wide_handle,
 )
 from conformance.rules.interfaces.fields import InterfaceExport, interface_producer
 from conformance.specimens.storage import require_gpu
@@ -54,6 +56,23 @@ def stream_covers_pending_work(export: InterfaceExport) -> str:
     return ordered(order, "waiting on the exported stream does not cover pending work")
 
 
+@interface_producer(
+    "cai.stream.other-work",
+    reads=True,
+    late=True,
+    once=True,
+    after=_SOUND,
+    unless=("cai.stream.covers-work",),
+)
+def stream_covers_work_on_other_streams(export: InterfaceExport) -> None:
+    def reading_of(obj: object) -> Reading:
+        layout = interface.layout(obj, interface.CUDA)
+        return Reading(layout.ptr, layout.stream, layout)
+
+    message = "the exported stream does not cover work that is pending on another of the producer's"
+    judge_work_on_another_stream(export.sample, reading_of, message)
+
+
 @interface_producer("cai.stream.lifetime", reads=True, late=True, once=True, after=_SOUND, may_corrupt=True)
 def stream_outlives_the_array(export: InterfaceExport) -> None:
     sample = export.sample
@@ -82,12 +101,28 @@ def stream_outlives_the_array(export: InterfaceExport) -> None:
         )
 
 
+@consumer("cai.stream.wide-handle", IMPORTS, on="wide-handle", unless=("cai.stream.values",))
+def takes_a_handle_of_any_size(attempt: Attempt) -> None:
+    wide = stream_with_a_wide_handle()
+    attempt.take(attempt.specimen(stream=LEGACY_STREAM))
+    specimen = attempt.specimen(stream=wide.handle)
+    try:
+        result = attempt.take(specimen)
+    except Refused as refusal:
+        if not refusal.message.startswith(("refused: OverflowError", "refused: TypeError")):
+            raise
+        raise Broken(
+            "stream 1 is taken, but a handle beyond 32 bits is not", "the array", refusal.message
+        ) from None
+    attempt.verify(result, specimen.values)
+
+
 @consumer(BEFORE_USE, IMPORTS, on="pending-write")
 def waits_for_the_producers_stream(attempt: Attempt) -> str:
     return ordered(judge_import(attempt), "the consumer does not wait for the exported stream")
 
 
-@consumer("cai.sync.after-use", IMPORTS, on="pending-read", after=(BEFORE_USE,))
+@consumer("cai.sync.after-use", IMPORTS, on="pending-read", unless=(BEFORE_USE,))
 def holds_the_producer_back(attempt: Attempt) -> str:
     attempt.require_result()
     require_gpu()

@@ -46,9 +46,11 @@ class InterfaceExport:
 
     def __post_init__(self) -> None:
         self.attribute = ATTRIBUTES[self.prefix]
-        obj = self.sample.obj
+        self.keys = self.keys_of(self.sample.obj)
+
+    def keys_of(self, obj: object) -> Any:
         try:
-            self.keys: Any = getattr(obj, self.attribute)
+            return getattr(obj, self.attribute)
         except Exception as error:
             raise Refused(f"{self.attribute} refuses this case: {show_error(error)}") from None
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from conformance.probes import Unreadable, interface, native
@@ -11,10 +12,11 @@ from conformance.probes.memory import read_host
 from conformance.rules.harness import memory
 from conformance.rules.harness.compare import blame
 from conformance.rules.harness.declare import producer
-from conformance.rules.harness.lifetime import DroppableArray
+from conformance.rules.harness.independence import Look, judge_independence
+from conformance.rules.harness.lifetime import DroppableArray, find_small_leak
 from conformance.rules.harness.sample import Sample
 from conformance.rules.interfaces.fields import InterfaceExport, interface_producer, value_rules
-from conformance.verdicts import Broken, Harmful, Hazard, Irrelevant, NotOffered, Unavailable
+from conformance.verdicts import Broken, Harmful, Hazard, Irrelevant, Leak, NotOffered, Unavailable
 
 STRUCT = "ai.struct.capsule"
 
@@ -51,6 +53,29 @@ def memory_lasts_as_long_as_the_object(export: InterfaceExport) -> None:
             raise
         # The CUDA interface leaves it to the user to keep the owner alive.
         raise Dangling(harm.message, harm.expected, harm.observed) from None
+
+
+@interface_producer(
+    "ai.dict.no-leak", "cai.dict.no-leak", on=("float32", "1-d", "stepped", "record"), may_corrupt=True
+)
+def reading_the_dict_leaves_nothing(export: InterfaceExport) -> None:
+    if leak := find_small_leak(export.sample, lambda obj: getattr(obj, export.attribute)):
+        raise Leak(f"reading {export.attribute} leaks", "nothing left once the dict is gone", leak)
+
+
+@interface_producer(
+    "ai.dict.independent",
+    "cai.dict.independent",
+    reads=True,
+    late=True,
+    once=True,
+    after=("{}.data.lifetime",),
+)
+def dicts_share_no_state(export: InterfaceExport) -> None:
+    def read(obj: object) -> Look:
+        return partial(interface.layout, obj, export.attribute, export.keys_of(obj))
+
+    judge_independence(export.sample, read)
 
 
 @interface_producer("cai.data.device-accessible", late=True)

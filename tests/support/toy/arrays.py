@@ -143,11 +143,11 @@ class Array:
         layout = self.layout
         if self.mask or any(step % layout.dtype.itemsize for step in layout.steps):
             raise BufferError("DLPack has no masks and no odd strides")
-        if not versioned and (layout.readonly or layout.dtype.name.startswith("float4")):
+        if not versioned and (layout.readonly or layout.dtype.name.startswith(("float4", "float6"))):
             raise BufferError("a legacy capsule has no flags")
 
     def kind_for(self, dl_device):
-        if dl_device not in (None, self.__dlpack_device__(), (abi.CPU, 0)):
+        if dl_device is not None and dl_device not in (self.__dlpack_device__(), (abi.CPU, 0)):
             raise BufferError("no such device")
         return "cpu" if dl_device == (abi.CPU, 0) else self.kind
 
@@ -214,7 +214,7 @@ class Array:
         return self.interface(self.kind != "cpu")
 
     def interface(self, applies):
-        if not applies or self.layout.dtype.name.startswith(("bfloat", "float8", "float4")):
+        if not applies or self.layout.dtype.isbuiltin == 2:
             raise AttributeError("the interface cannot describe this array")
         return self.describe()
 
@@ -231,6 +231,43 @@ class Array:
             "mask": self.mask,
             **({} if self.kind == "cpu" else {"stream": self.stream}),
         }
+
+
+class QueuedArray(Array):
+    """Leaves its upload pending on the current stream, and remembers that stream."""
+
+    arenas = ()
+    used = 0
+    home = None
+
+    @classmethod
+    def upload(cls, values):
+        require_gpu()
+        span, first = span_of(values)
+        # Allocating may synchronize, so it is done once.
+        if not QueuedArray.arenas:
+            QueuedArray.arenas = driver.Memory(1 << 20, "cuda_host"), driver.Memory(1 << 20)
+        if not 0 < len(span) <= 256 or QueuedArray.used == 1 << 20:
+            return super().upload(values)
+        staging, place = (arena.ptr + QueuedArray.used for arena in QueuedArray.arenas)
+        QueuedArray.used += 256
+        ctypes.memmove(staging, address_of(span), len(span))
+        driver.copy(place, staging, len(span), streams_in_use[-1])
+        array = cls(replace(Layout.of(values), ptr=place + first, on_device=True, keep=None), None, "cuda")
+        array.home = streams_in_use[-1]
+        return array
+
+    def catch_up(self):
+        if self.home not in (None, self.stream):
+            driver.order(self.home, self.stream)
+
+    def order(self, stream):
+        self.catch_up()
+        super().order(stream)
+
+    def describe(self):
+        self.catch_up()
+        return super().describe()
 
 
 class TableArray(Array):

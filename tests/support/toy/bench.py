@@ -14,7 +14,7 @@ from support.fake_cuda import simulated_gpu
 from support.toy import sound
 from support.toy.faults import FAULTS
 
-for module in ("dlpack_producers", "interface_producers", "consumers"):
+for module in ("dlpack_producers", "interface_producers", "consumers", "buffers"):
     import_module(f"support.toy.{module}")
 
 SUBJECTS = {name: fault.subject for name, fault in FAULTS.items()} | sound.CLEAN | sound.UNUSUAL

@@ -56,6 +56,12 @@ void destroy_and_clear_error(PyObject *capsule) {
     destroy_if_unused(capsule);
 }
 
+/* As one does that tries PyCapsule_GetPointer, and clears the error that a used capsule gives. */
+void destroy_by_trial(PyObject *capsule) {
+    if (strncmp(PyCapsule_GetName(capsule), "used_", 5) == 0) PyErr_Clear();
+    destroy_if_unused(capsule);
+}
+
 int table_export(PyObject *array, void **out) {
     PyObject *address = PyObject_CallMethod(array, "table_export", NULL);
     if (!address) return -1;

@@ -36,3 +36,7 @@ def new_capsule(pointer, name, destructor):
 def new_reference(obj):
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(obj))
     return id(obj)
+
+
+def leak(size):
+    ctypes.pythonapi.PyMem_RawMalloc(ctypes.c_size_t(size))

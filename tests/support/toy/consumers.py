@@ -10,9 +10,18 @@ from conformance.probes import abi, interface, native
 from interop import driver
 
 from support.fake_cuda.simulated_gpu import synchronize_regardless
+from support.toy import callbacks
 from support.toy.arrays import Array, Ownership, streams_in_use
+from support.toy.buffers import leaked, narrow
 from support.toy.faults import breaks, override, skip
-from support.toy.importers import CudaImporter, DLPackImporter, HostImporter, StreamImporter, TableImporter
+from support.toy.importers import (
+    CudaImporter,
+    DeviceImporter,
+    DLPackImporter,
+    HostImporter,
+    StreamImporter,
+    TableImporter,
+)
 
 
 def dlpack(rule, scenario, status="fail", base=DLPackImporter, **members):
@@ -96,7 +105,7 @@ dlpack(
     "version.fallback",
     "legacy-producer",
     "warn",
-    ask=lambda self, obj, stream, copy: obj.__dlpack__(stream=stream, max_version=(1, 3)),
+    ask=lambda self, obj, stream, copy: obj.__dlpack__(stream=stream, max_version=(1, 3), copy=copy),
 )
 dlpack(
     "capsule.single-use",
@@ -130,6 +139,124 @@ passes("stream.cpu-none", "host-stream", lambda self, device: 1)
 passes("stream.values", "cuda-decoy", lambda self, device: "default" if device[0] == abi.CUDA else None)
 passes("stream.zero-forbidden", "cuda-decoy", lambda self, device: 0 if device[0] == abi.CUDA else None)
 passes("stream.pass", "cuda/pending-write", lambda self, device: -1 if device[0] == abi.CUDA else None)
+
+
+misreads("import.values", "float8_e5m2fnuz", lambda t: {"dtype": (12, 8, 1)} if t.dtype[0] == 13 else {})
+misreads(
+    "dtype.subbyte-packed", "packed-float6-e3m2", lambda t: {"dtype": (15, 6, 1)} if t.dtype[0] == 16 else {}
+)
+misreads(
+    "tensor.wide",
+    "wide-extent",
+    lambda t: {"shape": narrow(t.shape)} if 0 < max(t.shape, default=0) < 1 << 40 else {},
+)
+misreads(
+    "tensor.wide",
+    "wide-stride",
+    lambda t: {"strides": narrow(t.strides)} if max(t.strides or (0,)) < 1 << 40 else {},
+)
+misreads(
+    "import.empty-forms",
+    "empty-zero-strides",
+    lambda t: {} if 0 not in t.shape or t.strides[-1] else int("not contiguous"),
+    "warn",
+)
+dlpack(
+    "dtype.width",
+    "bfloat32",
+    check_type=tolerates(lambda code, bits, lanes: code == abi.BFLOAT),
+    layout_of=lambda self, t: replace(
+        t, dtype=(abi.BFLOAT, 16, 1) if t.dtype[0] == abi.BFLOAT else t.dtype
+    ).layout(),
+)
+dlpack(
+    "version.asks",
+    "request",
+    "warn",
+    ask=lambda self, obj, stream, copy: obj.__dlpack__(stream=stream),
+    also=("dlpack.copy.impossible",),
+)
+dlpack(
+    "copy.impossible",
+    "producer-only-copies",
+    "warn",
+    ask=lambda self, obj, stream, copy: DLPackImporter.ask(self, obj, stream, None),
+)
+dlpack("import.device", "no-device", "warn", base=DeviceImporter, move=lambda self, array, device: array)
+dlpack(
+    "import.device",
+    "cuda/to-the-host",
+    base=DeviceImporter,
+    move=lambda self, array, device: array if device == "cpu" else DeviceImporter.move(self, array, device),
+)
+
+
+def by_lowest_bit(array):
+    if array.layout.dtype != bool:
+        return array
+    return Array.wrap((array.read().view(np.uint8) & 1).view(bool))
+
+
+def after_import(rule, scenario, edit, status="fail"):
+    """`edit(array)` gives the consumer's result in place of the sound one."""
+
+    def finish(self, array, copy):
+        return edit(DLPackImporter.finish(self, array, copy))
+
+    dlpack(rule, scenario, status, finish=finish)
+
+
+def with_a_careless_destructor(array):
+    capsule = callbacks.new_capsule(8, b"other", "destroy_and_clear_error")
+    return replace(array, owner=(array.owner, capsule))
+
+
+after_import("dtype.bool-bytes", "bool-bytes", by_lowest_bit, "warn")
+after_import("import.no-leak", "many-imports", lambda array: callbacks.leak(48) or array)
+after_import("capsule.used-pending-exception", "dropped-while-raising", with_a_careless_destructor, "warn")
+after_import(
+    "deleter.once",
+    "empty-null-data",
+    lambda array: array if array.layout.ptr else leaked.append(array) or array,
+)
+after_import(
+    "deleter.once",
+    "fortran",
+    lambda array: array if array.layout.is_compact("C") else replace(array, owner=None),
+)
+
+
+@breaks("dlpack.deleter.on-refusal", "consumer/stepped")
+class LeaksTheLayoutsThatItRefuses(DLPackImporter):
+    def finish(self, array, copy):
+        if not array.layout.is_compact("C"):
+            leaked.append(array)
+            raise BufferError("only C order is imported")
+        return super().finish(array, copy)
+
+
+@breaks("dlpack.copy.impossible", "consumer/copy-false-stepped")
+class CannotShareStridesAndSaysSoBadly(DLPackImporter):
+    def finish(self, array, copy):
+        if copy is False and not array.layout.is_compact("C"):
+            raise RuntimeError("that needs a copy")
+        return super().finish(array, copy)
+
+
+@breaks("dlpack.copy.eager", "consumer/copy-true")
+class CopiesOnFirstUse(DLPackImporter):
+    class Lazy(Array):
+        def __getattribute__(self, name):
+            if name == "layout" and (source := vars(self).pop("source", None)):
+                vars(self).update(vars(source.clone(source.kind, 1)))
+            return super().__getattribute__(name)
+
+    def finish(self, array, copy):
+        if not copy:
+            return array
+        lazy = self.Lazy(None, None)
+        lazy.source = array
+        return lazy
 
 
 @breaks("dlpack.flags.read-only", "consumer/stays-read-only", "warn")
@@ -198,13 +325,35 @@ class RefusesDevicesWithValueError(DLPackImporter):
             raise ValueError("no such device") from None
 
 
-@breaks("dlpack.import.propagate", "consumer/producer-raises")
+@breaks("dlpack.import.propagate", "consumer/producer-raises", "warn")
 class ReplacesTheProducersError(DLPackImporter):
     def ask(self, obj, stream, copy):
         try:
             return super().ask(obj, stream, copy)
         except BufferError:
             raise RuntimeError("the import failed") from None
+
+
+@breaks("dlpack.import.propagate", "consumer/producer-raises")
+class FromDLPackReplacesTheProducersError(ReplacesTheProducersError):
+    @classmethod
+    def subject(cls):
+        def from_dlpack(obj):
+            return cls().take(obj)
+
+        return replace(super().subject(), consumers={"dlpack": from_dlpack})
+
+
+@breaks("dlpack.version.verify", "consumer/legacy-answer")
+class ExpectsTheStructThatItAskedFor(DLPackImporter):
+    def ask(self, obj, stream, copy):
+        try:
+            capsule = obj.__dlpack__(stream=stream, max_version=(1, 3), copy=copy)
+        except TypeError:
+            return obj.__dlpack__(stream=stream)
+        if native.capsule_name(capsule) == abi.LEGACY_NAME:
+            raise BufferError("invalid capsule")
+        return capsule
 
 
 @breaks("dlpack.import.no-protocol", "consumer/no-protocol", "warn")
@@ -320,6 +469,88 @@ in_both("mask.refuse", "mask", "warn", check_mask=skip)
 in_both("import.malformed", "null-data", "warn", check_layout=skip)
 in_both("int.overflow", "overflowing-size", "warn", check_overflow=skip)
 in_both("lifetime.hold-ref", "exporter-dropped", cuda_status="warn", owner_of=skip)
+in_both(
+    "int.wide",
+    "wide-empty",
+    keys_of=rereads(shape=lambda k: narrow(k["shape"]) if 0 in k.get("shape", ()) else k["shape"]),
+)
+in_both(
+    "import.empty-forms",
+    "empty-zero-strides",
+    "warn",
+    strides_of=lambda self, k, dtype: (
+        int("no")
+        if 0 in k["shape"] and k.get("strides") == (0, 0)
+        else HostImporter.strides_of(self, k, dtype)
+    ),
+)
+in_both(
+    "descr.fields",
+    "record",
+    "warn",
+    dtype_of=lambda self, keys: np.dtype(HostImporter.dtype_of(self, keys).str),
+)
+in_both(
+    "import.values",
+    "datetime-multiple",
+    keys_of=rereads(typestr=lambda k: k["typestr"] and k["typestr"].replace("25s", "s")),
+)
+override(
+    HostImporter,
+    "ai.typestr.bool-bytes",
+    "consumer/bool-bytes",
+    "warn",
+    finish=lambda self, array, keys: by_lowest_bit(array),
+)
+override(
+    CudaImporter,
+    "cai.typestr.bool-bytes",
+    "consumer/bool-bytes",
+    "warn",
+    finish=lambda self, array, keys: by_lowest_bit(CudaImporter.finish(self, array, keys)),
+)
+override(
+    HostImporter,
+    "ai.lifetime.hold-dict",
+    "consumer/owner-in-the-dict",
+    "warn",
+    extras_of=lambda self, keys, buffer: buffer,
+)
+override(
+    HostImporter,
+    "ai.lifetime.hold-buffer",
+    "consumer/buffer-in-use",
+    "warn",
+    extras_of=lambda self, keys, buffer: keys,
+)
+override(
+    HostImporter,
+    "ai.struct.hold-capsule",
+    "consumer/owner-in-the-capsule",
+    "warn",
+    from_struct=lambda self, capsule: Array(replace(interface.struct_layout(capsule), keep=None), None),
+)
+override(
+    HostImporter,
+    "ai.import.no-leak",
+    "consumer/many-imports",
+    finish=lambda self, array, keys: leaked.append([]) or array,
+)
+override(
+    HostImporter,
+    "ai.lifetime.hold-ref",
+    "consumer/read-only",
+    owner_of=lambda self, obj: (
+        None if getattr(obj, "values", None) is not None and not obj.values.flags.writeable else obj
+    ),
+)
+override(
+    CudaImporter,
+    "cai.stream.wide-handle",
+    "consumer/wide-handle",
+    gpu=True,
+    stream_of=lambda self, keys: int.from_bytes((keys.get("stream") or 0).to_bytes(4, "little"), "little"),
+)
 override(HostImporter, "ai.import.short-buffer", "consumer/short-buffer", "warn", check_fit=skip)
 override(HostImporter, "ai.offset.buffer-only", "consumer/buffer-offset", keys_of=rereads(offset=lambda k: 0))
 override(

@@ -10,7 +10,9 @@ from conformance.probes import abi
 from interop import driver
 
 from support.fake_cuda.simulated_gpu import synchronize_regardless
-from support.toy.arrays import Array, TableArray
+from support.toy import callbacks
+from support.toy.arrays import Array, QueuedArray, TableArray
+from support.toy.buffers import leaked, narrow
 from support.toy.faults import breaks, override, skip
 
 
@@ -30,7 +32,7 @@ def with_order(rule, order, status="fail"):
 
 def refuse(error):
     def raises(*arguments):
-        raise error
+        raise type(error)(*error.args)
 
     return raises
 
@@ -181,6 +183,68 @@ class LeakedPrivateCopy(Array):
     @classmethod
     def wrap(cls, values):
         return super().wrap(values.copy())
+
+
+with_fields("dlpack.tensor.wide", "float32", "fail", lambda f, a: {"shape": narrow(f["shape"])})
+with_fields("dlpack.tensor.wide", "float32", "fail", lambda f, a: {"strides": narrow(f["strides"])})
+with_fields("dlpack.dtype.matches", "float8_e4m3fnuz", "fail", lambda f, a: {"code": 10})
+with_fields("dlpack.deleter.present", "float32", "fail", lambda f, a: {"deleter": 0})
+with_fields("dlpack.export.no-leak", "float32", "fail", lambda f, a: callbacks.leak(24) or {})
+override(Array, "dlpack.capsule.used-pending-exception", "float32", "warn", destructor="destroy_by_trial")
+
+
+@breaks("dlpack.export.no-leak", "empty", beside=("float32",))
+class LeaksEmptyArrays(Array):
+    def keepsake(self):
+        return self.owner if self.layout.size else leaked.append(self)
+
+
+@breaks("dlpack.export.refusal-leak", "record")
+class HoldsOnBeforeValidating(Array):
+    def check_type(self):
+        leaked.append(self)
+        super().check_type()
+        leaked.pop()
+
+
+@breaks("dlpack.export.independent", "float32")
+class OneShapeForAll(Array):
+    shape = (ctypes.c_int64 * 64)()
+
+    def fields(self, copied=False):
+        self.shape[: len(self.layout.shape)] = self.layout.shape
+        return super().fields(copied) | {"shape": ctypes.addressof(self.shape)}
+
+
+@breaks("dlpack.dtype.bool-bytes", "bool", "warn", also=("ai.typestr.bool-bytes",))
+class TrueIs255(Array):
+    @classmethod
+    def wrap(cls, values):
+        return super().wrap((values * np.uint8(255)).view(bool) if values.dtype == bool else values)
+
+
+@breaks("dlpack.copy.impossible", "float32")
+class CannotShareAndSaysSoBadly(Array):
+    def source(self, kind, copy, stream):
+        if copy is False:
+            raise RuntimeError("exports are always copies")
+        return super().source(kind, True, stream)
+
+
+@breaks("dlpack.stream.wide-handle", "float32", "warn", also=("dlpack.stream.cpu-none",))
+class IgnoresAnIntStream(Array):
+    def order(self, stream):
+        (stream or 0).to_bytes(4, "little", signed=True)
+
+
+@breaks("dlpack.stream.wide-handle", "cuda/float32")
+class ParsesTheStreamAsAnInt(Array):
+    def order(self, stream):
+        (stream or 0).to_bytes(4, "little", signed=True)
+        super().order(stream)
+
+
+override(QueuedArray, "dlpack.stream.other-work", "cuda/float32", "warn", order=Array.order)
 
 
 def ignoring(ignored):

@@ -9,7 +9,10 @@ FAULTS = {}
 
 @dataclass(frozen=True)
 class Fault:
-    """`rule` must give `status` on `case`, and no rule but those in `also` may give a finding beside it."""
+    """`rule` must give `status` on `case`, and no rule but those in `also` may give a finding.
+
+    A producer is checked on `case` alone, and on the cases in `beside`.
+    """
 
     rule: str
     role: str
@@ -18,14 +21,15 @@ class Fault:
     subject: Subject
     needs_gpu: bool
     also: tuple[str, ...]
+    beside: tuple[str, ...]
 
 
-def plant(rule, case, status, subject, *, gpu=False, also=()):
+def plant(rule, case, status, subject, *, gpu=False, also=(), beside=()):
     role = "consumer" if case.startswith("consumer/") else "producer"
     name = f"{rule}-{role}"
     name += f"-{sum(key.startswith(name) for key in FAULTS) + 1}" if name in FAULTS else ""
     needs_gpu = gpu or "cuda/" in case or case == "stream"
-    FAULTS[name] = Fault(rule, role, case, status, subject, needs_gpu, also)
+    FAULTS[name] = Fault(rule, role, case, status, subject, needs_gpu, also, beside)
 
 
 def breaks(rule, case, status="fail", **traits):

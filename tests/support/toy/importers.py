@@ -69,7 +69,7 @@ class DLPackImporter(Importer):
 
     def ask(self, obj, stream, copy):
         try:
-            return obj.__dlpack__(stream=stream, max_version=(1, 3))
+            return obj.__dlpack__(stream=stream, max_version=(1, 3), copy=None if copy else copy)
         except TypeError:
             return obj.__dlpack__(stream=stream)
 
@@ -122,6 +122,20 @@ class DLPackImporter(Importer):
         return array
 
 
+class DeviceImporter(DLPackImporter):
+    """Has the `device` keyword. A device is a kind of memory."""
+
+    def take(self, obj, copy=None, device=None):
+        array = self.move(super().take(obj, copy), device)
+        array.device = array.kind
+        return array
+
+    def move(self, array, device):
+        if device not in (None, "cpu", array.kind):
+            raise BufferError("no such device")
+        return array if device in (None, array.kind) else array.clone("cpu", streams_in_use[-1])
+
+
 class TableImporter(DLPackImporter):
     """Prefers the C exchange table."""
 
@@ -162,7 +176,7 @@ class HostImporter(Importer):
         self.check_layout(layout)
         self.check_overflow(layout)
         self.check_fit(layout, buffer)
-        return self.finish(Array(layout, (self.owner_of(obj), buffer)), keys)
+        return self.finish(Array(layout, (self.owner_of(obj), self.extras_of(keys, buffer))), keys)
 
     def keys_of(self, obj):
         return getattr(obj, self.attribute)
@@ -189,7 +203,7 @@ class HostImporter(Importer):
         data = keys.get("data")
         if isinstance(data, tuple):
             return *data, None
-        buffer = np.frombuffer(obj if data is None else data, np.uint8)
+        buffer = np.frombuffer(memoryview(obj if data is None else data), np.uint8)
         return address_of(buffer) + keys.get("offset", 0), not buffer.flags.writeable, buffer
 
     def check_fit(self, layout, buffer):
@@ -198,6 +212,9 @@ class HostImporter(Importer):
 
     def owner_of(self, obj):
         return obj
+
+    def extras_of(self, keys, buffer):
+        return keys, buffer
 
     def finish(self, array, keys):
         return array

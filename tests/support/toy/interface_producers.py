@@ -6,7 +6,8 @@ from conformance import Subject
 from conformance.cases import STANDARD
 from conformance.specimens import ArrayStructSpecimen
 
-from support.toy.arrays import Array, Stream
+from support.toy.arrays import Array, QueuedArray, Stream
+from support.toy.buffers import leaked, narrow
 from support.toy.faults import breaks, override, plant
 
 MISSING = object()
@@ -38,6 +39,17 @@ def temporary_copy(keys, array):
     return {"data": (array.latest.layout.ptr, False)}
 
 
+def with_true_as_255(keys, array):
+    if not hasattr(array, "twin"):
+        array.twin = (Array.wrap if array.kind == "cpu" else Array.upload)(array.read() * np.uint8(255))
+    return {"data": (array.twin.layout.ptr, False)}
+
+
+def describe_in_one_dict(array, shared={}):  # noqa: B006
+    shared.update(Array.describe(array))
+    return shared
+
+
 def fail_to_describe(keys, array):
     raise RuntimeError("this array has no interface")
 
@@ -61,6 +73,14 @@ in_both("descr.format", "float32", "fail", lambda k, a: {"descr": "<f4"})
 in_both("descr.size", "record", "fail", lambda k, a: {"descr": [field for field in k["descr"] if field[0]]})
 in_both("mask.broadcast", "float32", "warn", lambda k, a: {"mask": True}, "mask.format")
 in_both("mask.dropped", "masked", "warn", lambda k, a: {"mask": None})
+in_both("descr.fields", "record", "warn", lambda k, a: {"descr": MISSING})
+in_both("typestr.format", "datetime-days", "fail", lambda k, a: {"typestr": "<M8[ns]", "descr": None})
+in_both("typestr.bool-bytes", "bool", "warn", with_true_as_255)
+in_both("int.wide", "float32", "fail", lambda k, a: {"shape": narrow(k["shape"])})
+in_both("dict.no-leak", "float32", "fail", lambda k, a: leaked.append(k) or {})
+override(Array, "ai.dict.independent", "float32", describe=describe_in_one_dict)
+override(Array, "cai.dict.independent", "cuda/float32", describe=describe_in_one_dict)
+override(QueuedArray, "cai.stream.other-work", "cuda/float32", "warn", describe=Array.describe)
 with_keys("ai.data.lifetime", "float32", "fail", temporary_copy)
 with_keys("ai.data.pointer", "offset", "fail", lambda k, a: {"data": (k["data"][0] - 20, False)})
 with_keys(

@@ -1,14 +1,23 @@
 """Subjects that break no rule: plain ones, and odd ones that invite a false alarm."""
 
+from array import array as flat_array
+
 import numpy as np
 
 from conformance import Subject
 from conformance.cases import address_of
 from conformance.probes import abi
 
-from support.toy import pure_python
-from support.toy.arrays import Array, Stream, TableArray, use_stream
-from support.toy.importers import CudaImporter, DLPackImporter, HostImporter, StreamImporter, TableImporter
+from support.toy import buffers, pure_python
+from support.toy.arrays import Array, QueuedArray, Stream, TableArray, use_stream
+from support.toy.importers import (
+    CudaImporter,
+    DeviceImporter,
+    DLPackImporter,
+    HostImporter,
+    StreamImporter,
+    TableImporter,
+)
 from support.toy.interface_producers import StructArray
 
 
@@ -19,6 +28,12 @@ class BufferArray(Array):
         block = self.owner if self.owner.base is None else self.owner.base
         data = block.data.toreadonly() if self.layout.readonly else block.data
         return super().describe() | {"data": data, "offset": self.layout.ptr - address_of(block)}
+
+
+class ExporterWithADict(buffers.Exporter):
+    @property
+    def __array_interface__(self):
+        return self.values.__array_interface__
 
 
 class HostTargetImporter(DLPackImporter):
@@ -64,6 +79,12 @@ CLEAN = {
     "buffer": Subject("buffer", make=BufferArray.wrap),
     "struct": StructArray.subject(),
     "carried-stream": Subject("carried-stream", variants={"cuda": upload_with_stream}, make_stream=Stream),
+    "queued": QueuedArray.subject(),
+    "exporter": buffers.Exporter.subject(),
+    "buffer-and-dict": Subject("buffer-and-dict", make=ExporterWithADict),
+    "buffer-importer": buffers.Importer.subject(),
+    "suboffset-importer": Subject("memoryview", consumers={"buffer": memoryview}),
+    "device-importer": DeviceImporter.subject(),
     "dlpack-importer": TableImporter.subject(),
     "host-importer": HostImporter.subject(),
     "cuda-importer": CudaImporter.subject(),
@@ -86,6 +107,10 @@ _TELLING = (
 FEWER_CASES = {
     "array": (*_TELLING, *(f"cuda/{name}" for name in _TELLING), "stream"),
     "carried-stream": ("cuda/float32",),
+    "queued": ("cuda/float32",),
+    "buffer-and-dict": ("float32",),
+    "suboffset-importer": ("consumer/suboffsets",),
+    "device-importer": ("consumer/own-device", "consumer/cuda/own-device", "consumer/cuda/to-the-host"),
     "private-stream-importer": ("consumer/pending-write", "consumer/pending-read"),
 }
 """On a GPU, a case for each rule is enough; the built-in subjects run them all."""
@@ -124,6 +149,18 @@ class CopiesOnExport(Array):
 
 
 class NullDeleter(Array):
+    """Its memory is never freed, so an export need hold nothing."""
+
+    @classmethod
+    def wrap(cls, values):
+        buffers.leaked.append(values)
+        return super().wrap(values)
+
+    def source(self, kind, copy, stream):
+        if copy:
+            raise BufferError("a copy would need a deleter")
+        return self
+
     def fields(self, copied=False):
         return super().fields(copied) | {"deleter": 0}
 
@@ -193,6 +230,11 @@ UNUSUAL = {
     "flattens-its-input": producing(lambda values: KnowsItsShape.wrap(values.ravel())),
     "takes-only-vectors": producing(takes_only_vectors),
     "keeps-everything": producing(keeps_everything),
+    "bytes": producing(lambda values: values.tobytes()),
+    "array-module": producing(lambda values: flat_array(values.dtype.char, values.ravel().tolist())),
+    "memoryview": Subject("unusual", make=memoryview, consumers={"buffer": memoryview}),
+    "imports-the-bytes": Subject("unusual", consumers={"buffer": bytes}),
+    "imports-as-float32": Subject("unusual", consumers={"buffer": lambda obj: np.frombuffer(obj, "float32")}),
     "imports-by-copy": consuming(lambda obj: np.from_dlpack(obj).copy()),
     "imports-to-a-list": consuming(lambda obj: np.from_dlpack(obj).tolist()),
     "imports-and-returns-nothing": consuming(lambda obj: np.from_dlpack(obj).sum() and None),

@@ -166,6 +166,9 @@ def _pattern(dtype: np.dtype[Any], size: int, seed: int) -> Array:
         "c": lambda: sign * (count % 1021 + 0.1) + 1j * (count % 1021 + 0.25),
         "V": lambda: sign * (count % 7 + 1) / 2,  # the floats of ml_dtypes
         "float8_e8m0fnu": lambda: 2.0 ** (count % 7),  # it holds only powers of two
+        # These two differ only in their highest exponent, which is a number in one and infinity in the other.
+        "float8_e4m3fn": lambda: np.where(np.arange(size) == 15, 448, sign * (count % 7 + 1) / 2),
+        "float8_e4m3": lambda: np.where(np.arange(size) == 11, np.inf, sign * (count % 7 + 1) / 2),
     }
     kind = "c" if "complex" in dtype.name else dtype.kind
     pattern = patterns.get(dtype.name, patterns.get(kind, lambda: count))
@@ -221,6 +224,7 @@ STANDARD = {
         Case("longdouble", (4,), label="longdouble"),
         *(Case(dtype, label=dtype) for dtype in _NARROW_FLOATS),
         *(Case(dtype, label=dtype, since=2) for dtype in _RARE_NUMBERS),
+        Case("float8_e4m3fn", (4, 4), label="float8_e4m3fn-largest", since=2),
         Case("datetime64[D]", (4,), label="datetime-days", since=2),
         Case("datetime64[25s]", (4,), label="datetime-multiple", since=2),
         Case("timedelta64[us]", (4,), label="timedelta", since=2),

@@ -103,9 +103,14 @@ class Report:
         """Whether something was checked, and nothing failed, crashed or timed out. Warnings do not count."""
         return self.exit_code() == 0
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether every result is `skipped` or `unsupported`."""
+        return set(self.counts) <= {"skipped", "unsupported"}
+
     def exit_code(self, *, strict: bool = False) -> int:
         """0 for a clean run, 1 for a failure, 2 if nothing was checked. With `strict`, a warning gives 1."""
         seen = set(self.counts)
         if seen & (FINDINGS if strict else FAILURES):
             return 1
-        return 0 if seen - {"skipped", "unsupported"} else 2
+        return 2 if self.is_empty else 0

@@ -125,6 +125,8 @@ def show_error(error: BaseException) -> str:
 
 def is_accident(error: BaseException) -> bool:
     """Whether an exception shows code tripping over its input, as opposed to declining it."""
+    if isinstance(error, KeyError) and any(isinstance(key, str) and key.count(" ") > 1 for key in error.args):
+        return False  # a failed lookup gives only the key, so someone wrote this sentence
     if isinstance(error, LookupError | AttributeError | NameError | ZeroDivisionError | SystemError):
         return True
     interpreter_text = re.search("'NoneType'|NULL pointer access|values to unpack", show_error(error))

@@ -45,7 +45,9 @@ def read(tensor: Any) -> Any:
     try:
         return plain.numpy().copy()
     except TypeError:
-        bits = plain.view({1: torch.uint8, 2: torch.int16}[plain.element_size()]).numpy().copy()
+        bits = (
+            plain.view({1: torch.uint8, 2: torch.int16, 4: torch.int32}[plain.element_size()]).numpy().copy()
+        )
         return bits.view(resolve_dtype(str(plain.dtype).removeprefix("torch.")))
 
 

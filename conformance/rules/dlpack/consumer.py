@@ -29,7 +29,7 @@ LEGACY_ANSWER = ("dlpack.version.verify/legacy-answer",)
 """The control for a scenario that has a legacy capsule."""
 
 _UNKNOWN = 99
-_FLOAT8 = [name for name in abi.DTYPE_NAMES.values() if name.startswith("float8")]
+_FLOAT8 = [name for name in STANDARD if name.startswith("float8")]
 _PACKED = {
     "packed-float4": (abi.FLOAT4, 4),
     "packed-float6-e2m3": (abi.FLOAT4 - 2, 6),

@@ -134,6 +134,8 @@ def diagnose(sample: Sample, layout: Layout) -> Difference | None:
         cause = _cause_that_depends_on_the_values(sample, truth, layout)
     if cause == "strides":
         seen += f", by byte strides {layout.strides}"
+    if cause == "byte order" and sample.reading is None:
+        seen += " (or `make` itself misread the bytes; a `read` in the Subject would tell)"
     return Difference(cause, expected, seen, _CAST_OR_MISLABELLED * _may_be_a_cast(sample, truth, layout))
 
 

@@ -27,6 +27,7 @@ from conformance.specimens import ABSENT, ArrayStructSpecimen
 from conformance.specimens.storage import require_gpu
 from conformance.verdicts import Broken, Harmful, Irrelevant, NotOffered, Refused
 
+_REFUSED = object()
 _TYPES = ("bool", "byte-swapped", "record", "datetime", "read-only")
 _NO_STRIDES = {"strides-none": None, "strides-absent": ABSENT}
 _OPTIONAL_KEYS: dict[str, dict[str, Any]] = {
@@ -145,9 +146,16 @@ def refuses_overflowing_numbers(attempt: Attempt) -> str:
 def holds_the_exporter(attempt: Attempt) -> str | None:
     specimen = attempt.specimen(release.values_of_layout(attempt))
     exporter, storage = weakref.ref(specimen), specimen.storage
-    result = attempt.take(specimen)
+    try:
+        result = attempt.take(specimen)
+    except (Refused, AccidentalError):
+        result = _REFUSED
     del specimen
     gc.collect()
+    if result is _REFUSED:
+        if not attempt.settles(lambda: exporter() is None):
+            raise Harmful("a refused exporter is never released", "no reference", "a leak")
+        return "the consumer refuses, and keeps nothing"
     if exporter() is None:
         if storage.layout.size and attempt.shares(result, storage):
             raise Broken(

@@ -618,6 +618,16 @@ override(
 )
 
 
+@breaks("ai.lifetime.hold-ref", "consumer/stepped")
+class KeepsTheExportersThatItRefuses(HostImporter):
+    def take(self, obj):
+        array = super().take(obj)
+        if not array.layout.is_compact("C"):
+            leaked.append(obj)
+            raise BufferError("only C order is imported")
+        return array
+
+
 @breaks("ai.version.future", "consumer/future-version", "warn")
 class TakesOnlyVersionThree(HostImporter):
     def check_keys(self, keys):

@@ -12,8 +12,10 @@ def fill_kernel(array: wp.array2d[wp.float32], value: wp.float32):
 
 
 def fill(array, value):
-    rows, columns = array.__array_interface__["shape"]
-    wp.launch(fill_kernel, dim=(rows, columns), inputs=[array, value], device="cpu")
+    shape = array.__array_interface__["shape"]
+    if len(shape) != 2:
+        raise ValueError("the kernel takes two axes")
+    wp.launch(fill_kernel, dim=shape, inputs=[array, value], device="cpu")
 
 
 # Compiled on import, which does not count towards the time limit of a check.

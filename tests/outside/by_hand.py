@@ -1,12 +1,16 @@
-"""Producers that are put together from NumPy and ctypes, with no help from the suite."""
+"""Producers and readers that are put together from NumPy and ctypes, with no help from the suite."""
 
+import contextlib
 import ctypes
 from types import SimpleNamespace
+
+PyBUF_ND, PyBUF_F_CONTIGUOUS = 0x08, 0x58
 
 # A handle of our own, since Warp changes the signatures in `ctypes.pythonapi`.
 _api = ctypes.PyDLL(None)
 _api.PyCapsule_GetPointer.restype = ctypes.c_void_p
 _api.PyCapsule_GetPointer.argtypes = (ctypes.py_object, ctypes.c_char_p)
+_api.PyObject_GetBuffer.argtypes = (ctypes.py_object, ctypes.c_void_p, ctypes.c_int)
 _api.PyCapsule_New.restype = ctypes.py_object
 _api.PyCapsule_New.argtypes = (ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)
 
@@ -39,6 +43,32 @@ class Versioned(ctypes.Structure):
         ("flags", ctypes.c_uint64),
         ("tensor", Tensor),
     )
+
+
+class Buffer(ctypes.Structure):
+    """Py_buffer."""
+
+    _fields_ = (
+        ("buf", ctypes.c_void_p),
+        ("obj", ctypes.c_void_p),
+        ("len", ctypes.c_ssize_t),
+        ("itemsize", ctypes.c_ssize_t),
+        ("readonly", ctypes.c_int),
+        ("ndim", ctypes.c_int),
+        ("format", ctypes.c_char_p),
+        ("shape", ctypes.POINTER(ctypes.c_ssize_t)),
+        ("strides", ctypes.POINTER(ctypes.c_ssize_t)),
+        ("suboffsets", ctypes.c_void_p),
+        ("internal", ctypes.c_void_p),
+    )
+
+
+@contextlib.contextmanager
+def buffer_of(exporter, flags):
+    view = Buffer()
+    _api.PyObject_GetBuffer(exporter, ctypes.byref(view), flags)
+    yield view
+    _api.PyBuffer_Release(ctypes.byref(view))
 
 
 def capsule_of(memory, name):

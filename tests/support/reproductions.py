@@ -4,6 +4,7 @@ Each function returns whether its fault is present, or takes the process down wi
 """
 
 import ctypes
+import io
 import struct
 
 import numpy as np
@@ -185,6 +186,23 @@ def arrow_copies_too_little():
 
     array = np.arange(1, 19, dtype="i2")[::3]
     return np.from_dlpack(pyarrow.Tensor.from_numpy(array), copy=True).tolist() != array.tolist()
+
+
+@shows("pyarrow", "buffer.request.contiguous", "tensor/stepped")
+def arrow_gives_a_strided_tensor_as_plain_bytes():
+    import pyarrow
+
+    array = np.arange(12, dtype="u1")[::2]
+    tensor = pyarrow.Tensor.from_numpy(array)
+    return not raises(lambda: b"".join([tensor])) and b"".join([tensor]) != array.tobytes()
+
+
+@shows("pyarrow", "buffer.request.writable", "tensor/read-only-1-d")
+def arrow_lends_read_only_memory_for_writing():
+    import pyarrow
+
+    array = np.frombuffer(bytes(2), "u1")
+    return not raises(lambda: io.BytesIO(b"ab").readinto(pyarrow.Tensor.from_numpy(array))) and array.any()
 
 
 @shows("cuda.core", "dlpack.version.major-mismatch", "consumer/foreign-major")

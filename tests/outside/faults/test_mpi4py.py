@@ -22,3 +22,14 @@ def test_a_tensor_of_major_version_two_is_read():
 @pytest.mark.parametrize("code", [16, 17], ids=["float6", "float4"])
 def test_a_narrow_float_that_claims_eight_bits_is_sent(code):
     assert received_from(edited(np.ones(3, "u1"), versioned=True, code=code)) == [1, 1, 1]
+
+
+@pytest.mark.shows("mpi4py", "dlpack.version.verify", "consumer/legacy-answer")
+def test_a_legacy_capsule_is_refused_unless_the_producer_lacks_max_version():
+    class Old(Offering):
+        def __dlpack__(self, stream=None):
+            return self.answer
+
+    assert received_from(Old(np.ones(3, "u1").__dlpack__())) == [1, 1, 1]
+    with pytest.raises(BufferError, match="invalid capsule"):
+        received_from(Offering(np.ones(3, "u1").__dlpack__()))

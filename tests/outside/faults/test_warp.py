@@ -1,3 +1,4 @@
+import mmap
 import signal
 
 import ml_dtypes
@@ -6,6 +7,8 @@ import pytest
 import warp as wp
 
 from by_hand import as_vectors, describing, edited
+
+MAP_NORESERVE = 0x4000  # Linux; the pages that are never touched then cost nothing
 
 wp.init()
 
@@ -57,6 +60,16 @@ def test_a_kernel_writes_to_read_only_memory():
     array.flags.writeable = False
     launch_on(describing(array))
     assert array.tolist() == [7, 7]
+
+
+@pytest.mark.shows("warp", "ai.int.wide", "consumer/wide-stride")
+def test_a_kernel_cuts_a_stride_to_32_bits():
+    stride = 2**32 + 4
+    memory = mmap.mmap(-1, stride + 4, flags=mmap.MAP_PRIVATE | MAP_NORESERVE)
+    array = np.ndarray(2, "f4", memory, strides=(stride,))
+    launch_on(describing(array))
+    assert array.tolist() == [7, 0]
+    assert np.frombuffer(memory, "f4", 2).tolist() == [7, 7]
 
 
 def launch_on_a_buffer():

@@ -8,7 +8,7 @@ import conformance
 SUBJECT = conformance.Subject(
     "drjit",
     make=lambda values: TensorXf(values),
-    consumers={"dlpack": lambda obj: TensorXf(obj)},
+    consumers=dict.fromkeys(["dlpack", "buffer"], lambda obj: TensorXf(obj)),
     accepts=lambda values: values.dtype == "float32",
     use=lambda tensor: tensor + 1,
     libraries=("drjit",),

@@ -7,7 +7,7 @@ import conformance
 SUBJECT = conformance.Subject(
     "mlx",
     make=lambda values: mx.array(values),
-    consumers={"dlpack": mx.from_dlpack},
+    consumers={"dlpack": mx.from_dlpack, "buffer": lambda obj: mx.array(obj)},
     use=lambda array: mx.eval(array + 1),
     libraries=("mlx",),
 )

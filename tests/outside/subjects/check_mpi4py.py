@@ -11,6 +11,6 @@ def send_to_self(source, destination):
 
 SUBJECT = conformance.Subject(
     "mpi4py",
-    consumers={"dlpack": conformance.copies(send_to_self)},
+    consumers=dict.fromkeys(["dlpack", "buffer"], conformance.copies(send_to_self)),
     libraries=("mpi4py", "mpich"),
 )

@@ -8,7 +8,7 @@ import conformance
 SUBJECT = conformance.Subject(
     "nanoarrow",
     make=lambda values: na.c_array(values).view().buffer(1),
-    consumers={"dlpack": na.c_buffer},
+    consumers={"dlpack": na.c_buffer, "buffer": na.c_buffer},
     read=lambda buffer: np.array(memoryview(buffer)),
     accepts=lambda values: values.ndim == 1,
     libraries=("nanoarrow",),

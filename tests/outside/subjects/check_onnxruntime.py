@@ -9,17 +9,10 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 from onnxruntime import OrtValue
 
-
-def read(value):
-    if value.data_type().startswith(("tensor(float8", "tensor(float4")):
-        raise TypeError("numpy() gives only the bytes of this type")
-    return value.numpy()
-
-
 SUBJECT = conformance.Subject(
     "onnxruntime",
     make=lambda values: OrtValue.ortvalue_from_numpy(values),
     consumers={"dlpack": OrtValue.from_dlpack},
-    read=read,
+    read=OrtValue.numpy,
     libraries=("onnxruntime",),
 )

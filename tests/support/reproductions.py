@@ -214,6 +214,16 @@ def cuda_core_takes_major_version_two():
     return not raises(lambda: StridedMemoryView.from_dlpack(Handing(capsule), stream_ptr=-1).shape)
 
 
+@shows("cuda.core", "dlpack.dtype.width", "consumer/bfloat32")
+def cuda_core_takes_any_bfloat_for_bfloat16():
+    from cuda.core.utils import StridedMemoryView
+
+    capsule = np.ones(3, "f4").__dlpack__(max_version=(1, 0))
+    ctypes.c_uint8.from_address(pointer(capsule) + 52).value = 4  # the type code; the width stays 32
+    view = StridedMemoryView.from_dlpack(Handing(capsule), stream_ptr=-1)
+    return not raises(lambda: view.dtype) and view.dtype.itemsize == 2
+
+
 @shows("cuda.core", "ai.data.buffer", "consumer/data-two-bytes")
 def cuda_core_takes_a_pixel_for_a_pointer():
     from cuda.core.utils import StridedMemoryView

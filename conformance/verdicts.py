@@ -15,6 +15,7 @@ class Verdict:
 
     applies: if false, it is left out of the report.
     blocks: the rules that depend on this one must not run, even if the status is no failure.
+    passable: the rules that depend on this one can run, even though the status is a failure.
     gated: a stream gate worked in the check.
     ruined: CUDA can no longer be used in the process that ran the check, so the worker must restart.
     """
@@ -27,6 +28,7 @@ class Verdict:
     blocks: bool = False
     gated: bool = False
     ruined: bool = False
+    passable: bool = False
 
 
 class Outcome(Exception):
@@ -42,6 +44,7 @@ class Outcome(Exception):
     applies: ClassVar[bool] = True
     blocks: ClassVar[bool] = False
     ruins: ClassVar[bool] = False
+    passable: ClassVar[bool] = False
 
     def __init__(self, message: str, expected: str = "", observed: str = "") -> None:
         super().__init__(message)
@@ -54,10 +57,22 @@ class Broken(Outcome):
     """The rule is broken: a failure under a MUST, a warning otherwise."""
 
 
+class Slip(Broken):
+    """As `Broken`, for a fault of form that later rules can read past, such as a list for a tuple."""
+
+    passable = True
+
+
 class Harmful(Outcome):
     """Wrong values, a leak or memory freed early: a failure whatever the rule's level."""
 
     status = "fail"
+
+
+class Leak(Harmful):
+    """Memory that is never freed. Unlike memory freed early, it does not disturb later rules."""
+
+    passable = True
 
 
 class Hazard(Outcome):
@@ -110,10 +125,30 @@ def show_error(error: BaseException) -> str:
 
 def is_accident(error: BaseException) -> bool:
     """Whether an exception shows code tripping over its input, as opposed to declining it."""
+    if isinstance(error, KeyError) and any(isinstance(key, str) and key.count(" ") > 1 for key in error.args):
+        return False  # a failed lookup gives only the key, so someone wrote this sentence
     if isinstance(error, LookupError | AttributeError | NameError | ZeroDivisionError | SystemError):
         return True
     interpreter_text = re.search("'NoneType'|NULL pointer access|values to unpack", show_error(error))
     return type(error) in (TypeError, ValueError) and interpreter_text is not None
+
+
+def skip_reason(error: BaseException) -> str | None:
+    """The reason, if `error` is how pytest or unittest skips a test. Neither is imported for this."""
+    skips = {
+        ("builtins", "Skipped"),
+        ("_pytest.outcomes", "Skipped"),
+        ("_pytest.outcomes", "XFailed"),
+        ("unittest.case", "SkipTest"),
+    }
+    if any((kind.__module__, kind.__name__) in skips for kind in type(error).__mro__):
+        return str(error) or "the subject skips this case"
+    return None
+
+
+def reraise_skip(error: BaseException) -> None:
+    if reason := skip_reason(error):
+        raise Unavailable(reason) from None
 
 
 def without_addresses(text: str) -> str:

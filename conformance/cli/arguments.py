@@ -56,6 +56,7 @@ def build_parsers() -> dict[str, ArgumentParser]:
     add("file", type=Path, metavar="FILE", help="what `check --json` or `matrix --json` wrote")
     add("--html", type=Path, metavar="FILE", help="write it as one page")
     add("--junit", type=Path, metavar="FILE", help="write a report as JUnit XML")
+    add("--markdown", type=Path, metavar="FILE", help="write an issue for each finding of a report")
     add("-v", "--verbose", action="store_true", help="show every rule, and every case of a finding")
     return parsers
 
@@ -75,7 +76,7 @@ def _add_check_flags(parser: ArgumentParser) -> None:
         metavar="TARGET",
         help="a function that imports arrays",
     )
-    protocols = "dlpack, array-interface, cuda-array-interface or cuda-stream"
+    protocols = "dlpack, array-interface, buffer, cuda-array-interface or cuda-stream"
     add("--protocol", dest="protocols", action="append", metavar="P", help=protocols)
     add("--select", action="append", metavar="PREFIX", help="only rules whose id starts so")
     add("--ignore", action="append", metavar="PREFIX", help="no rules whose id starts so")
@@ -89,8 +90,13 @@ def _add_check_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("what counts").add_argument
     add("--strict", action=BooleanOptionalAction, help="warnings fail the run too")
     add("--require", action="append", metavar="cuda", help="no GPU, or no working stream gate, is an error")
-    add("--baseline", type=Path, metavar="FILE", help="known findings; default: interop-baseline.toml")
-    add("--update-baseline", action="store_true", help="make the baseline list today's findings")
+    add(
+        "--baseline",
+        type=Path,
+        metavar="FILE",
+        help="what is known and supported; default: interop-baseline.toml",
+    )
+    add("--update-baseline", action="store_true", help="make the baseline match this run")
     add = parser.add_mutually_exclusive_group().add_argument
     add("--config", type=Path, metavar="FILE", help="read [tool.interop] from this file")
     add("--isolated", action="store_true", help="read no settings and no default baseline")
@@ -99,6 +105,7 @@ def _add_check_flags(parser: ArgumentParser) -> None:
     add("--json", type=Path, metavar="FILE", help="write every result as JSON")
     add("--junit", type=Path, metavar="FILE", help="write JUnit XML")
     add("--html", type=Path, metavar="FILE", help="write one self-contained page")
+    add("--markdown", type=Path, metavar="FILE", help="write an issue for each finding, to paste upstream")
     add("-v", "--verbose", action="store_true", help="show every rule, and every case of a finding")
 
 

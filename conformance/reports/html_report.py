@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from xml.etree.ElementTree import Element
 
+from conformance.reports.coverage import closing_lines
 from conformance.reports.page import asset, definitions, environment_section, page, tag
 from conformance.reports.run_report import Group, ReportRecord, RunReport, explanation, overall_status
 from conformance.results import STATUSES, Status
@@ -28,6 +29,7 @@ def to_html(report: RunReport) -> str:
     header.extend(tag("pre", error, role="alert") for error in report.errors)
     if report.seed is not None:
         header.append(tag("p", f"Explored with --seed {report.seed}"))
+    header.append(tag("pre", "\n".join(closing_lines(report)), class_="coverage"))
     search = tag("input", type="search", id="filter", placeholder="rule, subject, case or any other text")
     main = tag("main", _summary(report), tag("label", "Filter ", search, class_="filter"))
     if findings := report.groups():
@@ -60,13 +62,13 @@ def _table(headings: list[Element | str], rows: list[Element], name: str) -> Ele
 
 
 def _summary(report: RunReport) -> Element:
-    statuses = [status for status in STATUSES if report.counts()[status]]
-    rows = []
-    for subject in report.subjects:
-        counts = report.counts(subject)
-        numbers = [report.rules_passed(subject), *(counts[status] for status in statuses)]
-        rows.append(tag("tr", tag("th", subject, scope="row"), *(tag("td", str(n)) for n in numbers)))
-    return _table(["subject", "rules passed", *map(_badge, statuses)], rows, "numbers")
+    headings, subjects = report.summary()
+    rows = [
+        tag("tr", tag("th", subject, scope="row"), *(tag("td", str(number)) for number in numbers))
+        for subject, numbers in subjects.items()
+    ]
+    badges = {str(status): _badge(status) for status in STATUSES}
+    return _table(["subject", *(badges.get(heading, heading) for heading in headings)], rows, "numbers")
 
 
 def _finding(group: Group, *, opened: bool) -> Element:

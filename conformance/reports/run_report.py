@@ -7,8 +7,13 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
+from conformance.engine.causes import cause_of
 from conformance.reports.text import abridged, counted
 from conformance.results import FAILURES, FINDINGS, STATUSES, Report, Result, Status
+
+NOT_RUN: frozenset[Status] = frozenset({"skipped", "unsupported"})
+
+_LOST_SUPPORT_FIX = "Restore the support. If it was dropped on purpose, update the baseline."
 
 
 @dataclass(frozen=True)
@@ -18,6 +23,10 @@ class ReportRecord(Result):
     reproduce: str = ""
     known_as: str = ""
     reason: str = ""
+    was: str = ""  # "pass" for lost support
+    now: str = ""  # for lost support, "unsupported" or "warn": the status but for the baseline
+    snippet: str = ""  # a program that shows the finding without the suite
+    snippet_note: str = ""  # how that program ended, or why there is none
 
 
 @dataclass(frozen=True)
@@ -28,11 +37,12 @@ class Clause:
     summary: str
     source: str
     fix: str
+    leeway: str = ""  # why a finding under this MUST can be a mere warning
 
 
 @dataclass(frozen=True)
 class Group:
-    """The cases of one subject that have one status under one rule. They usually have one cause."""
+    """The cases of one subject that have the same outcome under one rule."""
 
     records: list[ReportRecord]
     clause: Clause
@@ -49,10 +59,18 @@ class Group:
     def title(self) -> str:
         return f"{self.first.rule} ({self.first.subject}, {counted(len(self.records), 'case')})"
 
+    @property
+    def level(self) -> str:
+        """How firmly the clause binds in this finding."""
+        first, clause = self.first, self.clause
+        is_warning = "warn" in (first.status, first.now, first.known_as if first.status == "xfail" else "")
+        return "MUST, though only a warning here" if is_warning and clause.level == "MUST" else clause.level
+
     def fields(self) -> list[tuple[str, str]]:
         """All that it takes to understand and mend the finding, as label and text."""
         first, clause = self.first, self.clause
         worsened = first.known_as and first.status != "xfail"
+        is_refused = first.now == "unsupported"
         fields = [
             ("case", first.case),
             ("problem", first.message),
@@ -61,8 +79,9 @@ class Group:
             ("also in", abridged(self.cases[1:])),
             ("baseline", f"lists this case as {first.known_as}, and it is now worse" if worsened else ""),
             ("reason", first.reason),
-            ("clause", f"{clause.level}: {clause.summary} ({clause.source})"),
-            ("fix", clause.fix),
+            ("clause", "" if is_refused else f"{self.level}: {clause.summary} ({clause.source})"),
+            ("leeway", "" if self.level == clause.level else clause.leeway),
+            ("fix", _LOST_SUPPORT_FIX if is_refused else clause.fix),
             ("reproduce", first.reproduce),
         ]
         return [(label, text) for label, text in fields if text]
@@ -81,6 +100,9 @@ class RunReport:
     stale: the subject, rule and case of each baseline entry that no longer fails.
     errors: reasons why the run does not count, such as a required GPU that is missing.
     seed: the seed of `--explore`, if it ran.
+    notes: what the run could not guard, though it counts.
+    rule_count: the number of rules in the release that made the run, or 0 if that is unknown.
+    libraries: for each subject, which of the environment's versions concern it.
     """
 
     records: list[ReportRecord]
@@ -91,6 +113,9 @@ class RunReport:
     stale: list[tuple[str, str, str]] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     seed: int | None = None
+    rule_count: int = 0
+    notes: list[str] = field(default_factory=list)
+    libraries: dict[str, list[str]] = field(default_factory=dict)
 
     @property
     def red(self) -> frozenset[Status]:
@@ -103,6 +128,12 @@ class RunReport:
 
     def exit_code(self) -> int:
         return 2 if self.errors else Report(list(self.records)).exit_code(strict=self.strict)
+
+    def environment_of(self, subject: str) -> dict[str, Any]:
+        """The environment without the libraries of the other subjects."""
+        versions = self.environment.get("versions", {})
+        own = {name: versions[name] for name in self.libraries.get(subject, versions) if name in versions}
+        return {**self.environment, "versions": own}
 
     def counts(self, subject: str | None = None) -> Counter[Status]:
         return Counter(record.status for record in self.records if subject in (None, record.subject))
@@ -123,8 +154,19 @@ class RunReport:
         for record in self.records:
             if record.status in statuses:
                 place = STATUSES.index(record.status)
-                grouped[place, record.rule, record.subject, record.reason].append(record)
-        return [Group(records, self.clauses[key[1]]) for key, records in sorted(grouped.items())]
+                grouped[place, record.rule, record.subject, record.reason, cause_of(record)].append(record)
+        keys = sorted(grouped, key=lambda key: key[:3])  # Causes stay in the order of their plainest cases.
+        return [Group(grouped[key], self.clauses[key[1]]) for key in keys]
+
+    def summary(self) -> tuple[list[str], dict[str, list[int]]]:
+        """The headings and the rows of the table of subjects. Like the headline, it counts groups."""
+        found = Counter((each.first.subject, each.first.status) for each in self.groups({*FINDINGS, "xfail"}))
+        statuses = [status for status in STATUSES if any(key[1] == status for key in found)]
+        rows = {}
+        for subject in self.subjects:
+            ran = [rule for rule in self.by_rule(subject).values() if overall_status(rule) not in NOT_RUN]
+            rows[subject] = [len(ran), self.rules_passed(subject), *(found[subject, s] for s in statuses)]
+        return ["rules run", "rules passed", *statuses], rows
 
     def stale_lines(self) -> list[str]:
         cases = defaultdict(list)

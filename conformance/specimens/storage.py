@@ -9,13 +9,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from conformance import guarded
 from conformance.cases import ALIGNMENT, FILLER, MARGIN, Array, address_of
 from conformance.probes.layout import Layout
-from conformance.probes.memory import LEGACY_STREAM, read_host
+from conformance.probes.memory import LEGACY_STREAM, read_device, read_host
 from conformance.verdicts import Unavailable
 from interop import driver
 
-SPOILED = 0xDD
+SPOILED = guarded.SPOILED
+
+_WIDEST_COPIED = 1 << 31
 
 # Freeing CUDA memory synchronizes the device, which must not happen behind a shut gate.
 _spare: defaultdict[tuple[str, int], list[driver.Memory]] = defaultdict(list)
@@ -44,7 +47,7 @@ class Storage:
         self.kind = kind
         self._memory: driver.Memory | None = None
         span, first = span_of(values)
-        self.image = np.full(1 << (len(span) + 2 * MARGIN + ALIGNMENT).bit_length(), FILLER, np.uint8)
+        self.image = guarded.allocate(len(span) + 2 * MARGIN + ALIGNMENT, FILLER)
         self.base = address_of(self.image)
         if kind != "cpu":
             require_gpu()
@@ -71,6 +74,25 @@ class Storage:
         """Whether `address` lies in this memory, which tells a view of it from a copy."""
         return self.base <= address < self.base + len(self.image)
 
+    def contents(self) -> Array:
+        """A copy of all the bytes as they are now, filler included."""
+        read = read_device if self._memory else read_host
+        return np.frombuffer(read(self.base, len(self.image)), np.uint8)
+
+    def changes_outside_the_array(self, before: Array) -> int:
+        """How many bytes that belong to no element differ from `before`, an earlier result of `contents`."""
+        changed = self.contents() != before
+        layout = self.layout
+        if layout.size:
+            shape, strides = (*layout.shape, layout.dtype.itemsize), (*layout.strides, 1)
+            np.ndarray(shape, bool, changed, layout.ptr - self.base, strides)[...] = False
+        return int(changed.sum())
+
+    @property
+    def is_spoiled(self) -> bool:
+        """Whether nothing has written to the memory since it was spoiled."""
+        return bool((self.contents() == SPOILED).all())
+
     def spoil(self) -> None:
         """Overwrites everything, as freeing and reusing the memory would."""
         ctypes.memset(address_of(self.image), SPOILED, len(self.image))
@@ -80,3 +102,27 @@ class Storage:
         if self._memory:
             driver.copy(self.base, address_of(self.image), len(self.image), LEGACY_STREAM)
             driver.synchronize(LEGACY_STREAM)
+
+
+class SparseStorage(Storage):
+    """For a host array that spans gigabytes of reserved address space. It is used in place."""
+
+    def __init__(self, values: Array) -> None:
+        self.values, self.kind, self._memory = values, "cpu", None
+        self.layout = Layout.of(values)
+        self.image = np.asarray(values.base).reshape(-1).view(np.uint8)
+        self.base = address_of(self.image)
+
+    def contents(self) -> Array:
+        """Only the bytes of the elements."""
+        return np.frombuffer(self.values.tobytes(), np.uint8)
+
+    def changes_outside_the_array(self, before: Array) -> int:
+        """The gaps are too large to search."""
+        return 0
+
+
+def store(values: Array, kind: str = "cpu") -> Storage:
+    low, high = Layout.of(values).bounds
+    is_sparse = kind == "cpu" and high - low > _WIDEST_COPIED and isinstance(values.base, np.ndarray)
+    return SparseStorage(values) if is_sparse else Storage(values, kind)

@@ -1,8 +1,11 @@
 """Reading and rewriting baselines."""
 
 import codecs
+import cProfile
 import os
+import pstats
 import tomllib
+from dataclasses import replace
 from importlib import import_module
 
 import pytest
@@ -74,7 +77,7 @@ def test_a_new_baseline_is_sorted_and_lists_only_findings(tmp_path):
     ]
     update_baseline(path, results)
     assert tomllib.loads(path.read_text()) == {
-        "format": 1,
+        "format": 2,
         "known": [
             {"subject": "another", "rule": TUPLE, "status": "warn", "reason": "", "cases": ["a"]},
             {"subject": "lib", "rule": COPIED, "status": "crash", "reason": "", "cases": ["a"]},
@@ -86,11 +89,23 @@ def test_a_new_baseline_is_sorted_and_lists_only_findings(tmp_path):
     assert path.read_bytes() == first
 
 
+@pytest.mark.parametrize("grows", ["subject", "case"])
+def test_the_work_of_writing_grows_linearly(tmp_path, grows):
+    def calls_to_write(count):
+        results = [replace(result(COPIED, "a", "fail"), **{grows: f"name {n}"}) for n in range(count)]
+        with cProfile.Profile() as profile:
+            for part in (results[::2], results):
+                update_baseline(tmp_path / f"{count}.toml", part)
+        return pstats.Stats(profile).total_calls
+
+    assert calls_to_write(1000) < 11 * calls_to_write(100)
+
+
 def test_an_empty_file_is_an_empty_baseline(path):
     path.write_text("")
     assert Baseline.read(path).known == {}
     update_baseline(path, [])
-    assert tomllib.loads(path.read_text()) == {"format": 1}
+    assert tomllib.loads(path.read_text()) == {"format": 2}
 
 
 def test_comments_move_with_their_entries(path):
@@ -174,9 +189,9 @@ def test_any_editor_may_save_it(path, bom, newline):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("format = 1", "format = 2", "line 2: this is format 2.*upgrade"),
+        ("format = 1", "format = 3", "line 2: this is format 3.*upgrade"),
         ("format = 1", 'format = "1"', "line 2: format must be the number 1"),
-        ("format = 1", "", "line 1: a baseline starts with `format = 1`"),
+        ("format = 1", "", "line 1: a baseline starts with `format = 2`"),
         ('status = "warn"', 'status = "warm"', "line 23: unknown status 'warm'; did you mean 'warn'"),
         ('status = "warn"', "status = warn", "not valid TOML.*line 23"),
         ('status = "warn"', "", "line 20: this entry has no 'status'"),

@@ -78,7 +78,7 @@ MEMBERS = {
     "interop.protocols.dlpack_exchange": "read table_of",
     "interop.protocols.cuda_stream": "Stream as_stream",
     "interop.driver.ipc": "MemoryHandle EventHandle",
-    "conformance": "check parametrize Subject Report Result UsageError ConformanceWarning",
+    "conformance": "check parametrize sums fills copies Subject Report Result UsageError ConformanceWarning",
     "conformance.cases:Case": "name named values",
     "conformance.cli": "main",
     "conformance.gate": "Reading",
@@ -86,7 +86,7 @@ MEMBERS = {
     "conformance.registry": "UNOBSERVABLE",
     "conformance.specimens": (
         "DLPackSpecimen ArrayInterfaceSpecimen ArrayStructSpecimen CudaArrayInterfaceSpecimen StreamSpecimen "
-        "ABSENT Export Storage with_exchange_table"
+        "BufferSpecimen ABSENT Export Storage with_exchange_table"
     ),
     "conformance.strategies": "arrays cases shapes DTYPES",
     "conformance.verdicts": "Unavailable",

@@ -4,6 +4,7 @@ Each function returns whether its fault is present, or takes the process down wi
 """
 
 import ctypes
+import io
 import struct
 
 import numpy as np
@@ -187,6 +188,23 @@ def arrow_copies_too_little():
     return np.from_dlpack(pyarrow.Tensor.from_numpy(array), copy=True).tolist() != array.tolist()
 
 
+@shows("pyarrow", "buffer.request.contiguous", "tensor/stepped")
+def arrow_gives_a_strided_tensor_as_plain_bytes():
+    import pyarrow
+
+    array = np.arange(12, dtype="u1")[::2]
+    tensor = pyarrow.Tensor.from_numpy(array)
+    return not raises(lambda: b"".join([tensor])) and b"".join([tensor]) != array.tobytes()
+
+
+@shows("pyarrow", "buffer.request.writable", "tensor/read-only-1-d")
+def arrow_lends_read_only_memory_for_writing():
+    import pyarrow
+
+    array = np.frombuffer(bytes(2), "u1")
+    return not raises(lambda: io.BytesIO(b"ab").readinto(pyarrow.Tensor.from_numpy(array))) and array.any()
+
+
 @shows("cuda.core", "dlpack.version.major-mismatch", "consumer/foreign-major")
 def cuda_core_takes_major_version_two():
     from cuda.core.utils import StridedMemoryView
@@ -194,6 +212,16 @@ def cuda_core_takes_major_version_two():
     capsule = np.arange(3.0).__dlpack__(max_version=(1, 0))
     word(pointer(capsule)).value = 2
     return not raises(lambda: StridedMemoryView.from_dlpack(Handing(capsule), stream_ptr=-1).shape)
+
+
+@shows("cuda.core", "dlpack.dtype.width", "consumer/bfloat32")
+def cuda_core_takes_any_bfloat_for_bfloat16():
+    from cuda.core.utils import StridedMemoryView
+
+    capsule = np.ones(3, "f4").__dlpack__(max_version=(1, 0))
+    ctypes.c_uint8.from_address(pointer(capsule) + 52).value = 4  # the type code; the width stays 32
+    view = StridedMemoryView.from_dlpack(Handing(capsule), stream_ptr=-1)
+    return not raises(lambda: view.dtype) and view.dtype.itemsize == 2
 
 
 @shows("cuda.core", "ai.data.buffer", "consumer/data-two-bytes")

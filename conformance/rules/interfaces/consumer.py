@@ -12,13 +12,22 @@ from typing import Any
 import numpy as np
 
 from conformance.cases import Case
-from conformance.rules.harness.attempt import STRIDE_SCENARIOS, VALUE_SCENARIOS, AccidentalError, Attempt
+from conformance.rules.harness import release
+from conformance.rules.harness.attempt import (
+    STRIDE_SCENARIOS,
+    TIMES_AND_RECORDS,
+    VALUE_SCENARIOS,
+    AccidentalError,
+    Attempt,
+    stride_controls,
+)
 from conformance.rules.harness.declare import consumer
 from conformance.rules.harness.writability import WRITABILITY_SCENARIOS, judge_writability
 from conformance.specimens import ABSENT, ArrayStructSpecimen
 from conformance.specimens.storage import require_gpu
 from conformance.verdicts import Broken, Harmful, Irrelevant, NotOffered, Refused
 
+_REFUSED = object()
 _TYPES = ("bool", "byte-swapped", "record", "datetime", "read-only")
 _NO_STRIDES = {"strides-none": None, "strides-absent": ABSENT}
 _OPTIONAL_KEYS: dict[str, dict[str, Any]] = {
@@ -49,25 +58,30 @@ _OVERFLOWING: dict[str, tuple[str, dict[str, Any]]] = {
 
 
 def for_both(host: str, cuda: str = "", **traits: Any) -> Callable[[Any], Any]:
-    """Declares a check under ai.`host` and under cai.`cuda`, which is the same name unless given."""
+    """Declares a check under ai.`host` and under cai.`cuda`, which is the same name unless given.
+
+    In `controls`, {} stands for ai or cai.
+    """
 
     def declare(check: Any) -> Any:
         for prefix, name in (("ai", host), ("cai", cuda or host)):
             needs = () if name == "import.values" else (f"{prefix}.import.values",)
-            consumer(f"{prefix}.{name}", *needs, **traits)(check)
+            controls = {
+                scenario: tuple(each.format(prefix) for each in others)
+                for scenario, others in traits.get("controls", {}).items()
+            }
+            consumer(f"{prefix}.{name}", *needs, **traits | {"controls": controls})(check)
         return check
 
     return declare
 
 
-@for_both("import.values", on=(*VALUE_SCENARIOS, *_TYPES))
+@for_both("import.values", on=(*VALUE_SCENARIOS, *_TYPES, *TIMES_AND_RECORDS))
 def imports_the_values(attempt: Attempt) -> str | None:
-    if attempt.scenario == "unaligned" and attempt.kind != "cpu":
-        raise Irrelevant("a GPU cannot read misaligned elements")
-    return attempt.imports()
+    return attempt.imports_the_scenario()
 
 
-@for_both("strides.bytes", on=(*STRIDE_SCENARIOS, "odd-stride"))
+@for_both("strides.bytes", on=(*STRIDE_SCENARIOS, "odd-stride"), controls=stride_controls("{}.import.values"))
 def follows_the_strides(attempt: Attempt) -> str | None:
     if attempt.scenario == "odd-stride" and attempt.kind != "cpu":
         # No multiple of the item size, yet aligned well enough for a GPU to read each part.
@@ -84,10 +98,14 @@ def reads_no_strides_as_c_order(attempt: Attempt) -> str | None:
 
 @for_both("import.optional-keys", on=_OPTIONAL_KEYS)
 def needs_no_optional_key(attempt: Attempt) -> str | None:
+    if attempt.scenario == "extra-key":  # no specification speaks of unknown keys, so tripping is a warning
+        return attempt.imports(keys=_OPTIONAL_KEYS[attempt.scenario])
     return attempt.imports_or_breaks("an optional key", keys=_OPTIONAL_KEYS[attempt.scenario])
 
 
-@for_both("data.read-only", on=WRITABILITY_SCENARIOS)
+@for_both(
+    "data.read-only", on=WRITABILITY_SCENARIOS, controls={"stays-read-only": ("{}.import.values/read-only",)}
+)
 def keeps_the_read_only_flag(attempt: Attempt) -> str | None:
     return judge_writability(attempt)
 
@@ -117,15 +135,29 @@ def refuses_overflowing_numbers(attempt: Attempt) -> str:
     return attempt.must_refuse(attempt.specimen(keys=keys), what)
 
 
-@for_both("lifetime.hold-ref", on="exporter-dropped")
+@for_both(
+    "lifetime.hold-ref",
+    on="exporter-dropped",
+    added=dict.fromkeys(release.LAYOUTS, 2),
+    controls=release.layout_controls(
+        "{}.import.values", "{}.strides.bytes", "{}.lifetime.hold-ref/exporter-dropped"
+    ),
+)
 def holds_the_exporter(attempt: Attempt) -> str | None:
-    specimen = attempt.specimen()
+    specimen = attempt.specimen(release.values_of_layout(attempt))
     exporter, storage = weakref.ref(specimen), specimen.storage
-    result = attempt.take(specimen)
+    try:
+        result = attempt.take(specimen)
+    except (Refused, AccidentalError):
+        result = _REFUSED
     del specimen
     gc.collect()
+    if result is _REFUSED:
+        if not attempt.settles(lambda: exporter() is None):
+            raise Harmful("a refused exporter is never released", "no reference", "a leak")
+        return "the consumer refuses, and keeps nothing"
     if exporter() is None:
-        if attempt.shares(result, storage):
+        if storage.layout.size and attempt.shares(result, storage):
             raise Broken(
                 "the result views memory whose exporter is gone", "a reference to the exporter", "none"
             )
@@ -140,10 +172,16 @@ def holds_the_exporter(attempt: Attempt) -> str | None:
     "ai.data.buffer",
     "ai.import.values",
     on=("data-buffer", "data-read-only-buffer", "data-two-bytes", "data-none"),
+    controls={
+        "data-read-only-buffer": ("ai.import.values/read-only",),
+        "data-two-bytes": ("ai.import.values/uint8", "ai.import.values/1-d"),
+    },
 )
 def reads_data_from_a_buffer(attempt: Attempt) -> None:
     # A buffer of two items can be mistaken for the (pointer, read-only) pair.
     case = Case("uint8", (2,)) if attempt.scenario == "data-two-bytes" else attempt.case
+    if attempt.writes and "read-only" in attempt.scenario:
+        raise Irrelevant("a read-only array cannot be written")
     values = replace(case, readonly="read-only" in attempt.scenario).values()
     specimen = attempt.specimen(
         values, data="self" if attempt.scenario == "data-none" else "buffer", at_start=True
@@ -161,7 +199,7 @@ def reads_data_from_a_buffer(attempt: Attempt) -> None:
     "ai.offset.buffer-only",
     "ai.import.values",
     on=("buffer-offset", "pointer-offset"),
-    after=("ai.data.buffer",),
+    controls={"buffer-offset": ("ai.data.buffer/data-buffer",)},
 )
 def applies_the_offset_to_buffers_only(attempt: Attempt) -> str | None:
     return (

@@ -6,7 +6,8 @@ from conformance import Subject
 from conformance.cases import STANDARD
 from conformance.specimens import ArrayStructSpecimen
 
-from support.toy.arrays import Array, Stream
+from support.toy.arrays import Array, QueuedArray, Stream
+from support.toy.buffers import leaked, narrow
 from support.toy.faults import breaks, override, plant
 
 MISSING = object()
@@ -38,6 +39,17 @@ def temporary_copy(keys, array):
     return {"data": (array.latest.layout.ptr, False)}
 
 
+def with_true_as_255(keys, array):
+    if not hasattr(array, "twin"):
+        array.twin = (Array.wrap if array.kind == "cpu" else Array.upload)(array.read() * np.uint8(255))
+    return {"data": (array.twin.layout.ptr, False)}
+
+
+def describe_in_one_dict(array, shared={}):  # noqa: B006
+    shared.update(Array.describe(array))
+    return shared
+
+
 def fail_to_describe(keys, array):
     raise RuntimeError("this array has no interface")
 
@@ -51,6 +63,7 @@ in_both("typestr.format", "float32", "fail", lambda k, a: {"typestr": "float32"}
 in_both("typestr.format", "byte-swapped", "fail", lambda k, a: {"typestr": np.dtype("f4").str})
 in_both("typestr.opaque", "float16", "warn", lambda k, a: {"typestr": "<V2"})
 in_both("strides.bytes", "stepped", "fail", lambda k, a: {"strides": tuple(s // 4 for s in k["strides"])})
+in_both("strides.bytes", "text", "fail", lambda k, a: {"strides": (1,)})
 in_both("strides.bytes", "fortran", "fail", lambda k, a: {"strides": None}, "strides.none-contiguous")
 in_both("data.pointer", "float32", "fail", lambda k, a: {"data": list(k["data"])}, "data.pair")
 in_both("data.pointer", "float32", "fail", lambda k, a: {"data": (0, False)}, "data.pair")
@@ -60,6 +73,14 @@ in_both("descr.format", "float32", "fail", lambda k, a: {"descr": "<f4"})
 in_both("descr.size", "record", "fail", lambda k, a: {"descr": [field for field in k["descr"] if field[0]]})
 in_both("mask.broadcast", "float32", "warn", lambda k, a: {"mask": True}, "mask.format")
 in_both("mask.dropped", "masked", "warn", lambda k, a: {"mask": None})
+in_both("descr.fields", "record", "warn", lambda k, a: {"descr": MISSING})
+in_both("typestr.format", "datetime-days", "fail", lambda k, a: {"typestr": "<M8[ns]", "descr": None})
+in_both("typestr.bool-bytes", "bool", "warn", with_true_as_255)
+in_both("int.wide", "float32", "fail", lambda k, a: {"shape": narrow(k["shape"])})
+in_both("dict.no-leak", "float32", "fail", lambda k, a: leaked.append(k) or {})
+override(Array, "ai.dict.independent", "float32", describe=describe_in_one_dict)
+override(Array, "cai.dict.independent", "cuda/float32", describe=describe_in_one_dict)
+override(QueuedArray, "cai.stream.other-work", "cuda/float32", "warn", describe=Array.describe)
 with_keys("ai.data.lifetime", "float32", "fail", temporary_copy)
 with_keys("ai.data.pointer", "offset", "fail", lambda k, a: {"data": (k["data"][0] - 20, False)})
 with_keys(
@@ -82,11 +103,12 @@ with_keys(
     lambda k, a: {"stream": MISSING, "version": 2},
     also=("cai.version.int",),
 )
-with_keys("protocols.agree.dtype", "bool", "fail", lambda k, a: {"typestr": "|u1", "descr": None})
+with_keys("protocols.agree.dtype", "bool", "warn", lambda k, a: {"typestr": "|u1", "descr": None})
 override(
     Array,
     "cai.data.device-accessible",
     "float32",
+    "warn",
     gpu=True,
     __cuda_array_interface__=property(Array.describe),
 )
@@ -129,7 +151,7 @@ def disagrees_with_itself():
     ).wrap(STANDARD["float32"].values())
 
 
-plant("cai.data.lifetime", "cuda/float32", "fail", Subject("x", variants={"cuda": pointer_to_freed_memory}))
+plant("cai.data.lifetime", "cuda/float32", "warn", Subject("x", variants={"cuda": pointer_to_freed_memory}))
 plant(
     "cai.stream.lifetime",
     "cuda/float32",

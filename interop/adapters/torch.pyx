@@ -58,7 +58,9 @@ cdef bint is_pinned(object tensor) except -1:
     if not (is_cuda_build and has_used_cuda() and tensor.is_cpu):
         return False
     is_wrapper = type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__
-    return not (is_wrapper or torch._C._functorch.is_functorch_wrapped_tensor(tensor)) and tensor.is_pinned()
+    if is_wrapper or torch._C._functorch.is_functorch_wrapped_tensor(tensor) or tensor.numel() == 0:
+        return False
+    return driver.pointer_info(tensor.data_ptr()).kind != "cpu"  # `is_pinned()` asks a copy of a lazy tensor
 
 
 class TensorAdapter(Adapter):

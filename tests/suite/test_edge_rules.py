@@ -213,3 +213,13 @@ def test_a_key_error_with_a_sentence_is_a_refusal(text, status):
 
     report = conformance.check(consumer=take, select="ai.import.values", cases="consumer/float64")
     assert [result.status for result in report.results] == [status]
+
+
+def test_a_consumer_may_look_the_methods_up_on_the_type():
+    def take(obj, copy=None):
+        assert callable(type(obj).__dlpack__) and callable(type(obj).__dlpack_device__)
+        return np.from_dlpack(obj, **({} if copy is None else {"copy": copy}))
+
+    report = conformance.check(consumer=take, select=["dlpack.import.no-leak", "dlpack.copy.impossible"])
+    assert report.findings == []
+    assert statuses(report)["dlpack.import.no-leak", "consumer/many-imports"] == "pass"

@@ -21,7 +21,9 @@ class _OnlyCopies:
 
     def __init__(self, specimen: DLPackSpecimen) -> None:
         self._specimen = specimen
-        self.__dlpack_device__ = specimen.__dlpack_device__
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self._specimen.__dlpack_device__()
 
     def __dlpack__(self, *, copy: bool | None = None, **keywords: Any) -> object:
         if copy is False:

@@ -48,7 +48,13 @@ class _Forwarder:
     """Offers a NumPy array through DLPack alone."""
 
     def __init__(self, values: Any) -> None:
-        self.__dlpack__, self.__dlpack_device__ = values.__dlpack__, values.__dlpack_device__
+        self._values = values
+
+    def __dlpack__(self, **keywords: Any) -> object:
+        return self._values.__dlpack__(**keywords)
+
+    def __dlpack_device__(self) -> object:
+        return self._values.__dlpack_device__()
 
 
 def _controls(first: str) -> dict[str, tuple[str, ...]]:

@@ -13,13 +13,14 @@ from conformance.engine.subject_run import SubjectRun
 from conformance.registry import EDITION, RULES
 from conformance.results import FAILURES
 from conformance.rules import CHECKS, Check, RunsOn
+from conformance.rules.buffer.fields import SOUND
 from conformance.rules.dlpack.fields import VALUE_RULES
 from conformance.rules.interfaces.fields import value_rules
 from conformance.subject import PROTOCOLS
 from conformance.verdicts import Verdict
 
 _OBSTACLE = re.compile(r"depends on (\S+), which gave")
-_ON_VALUES = (*VALUE_RULES, *value_rules("ai"), *value_rules("cai"))
+_ON_VALUES = (*VALUE_RULES, *value_rules("ai"), *value_rules("cai"), *SOUND)
 # These only warn, but their usual fix is to refuse the case.
 _ON_WHAT_IS_LOST = (".typestr.opaque", ".mask.dropped", ".export.mask")
 
@@ -109,10 +110,15 @@ class Observer:
         return Claim(self._edition, frozenset(cases))
 
     def _not_run(self, check: Check, verdicts: Mapping[str, Verdict]) -> frozenset[str]:
-        """The skipped cases, less the many that a producer's rule merely has nothing to say about."""
+        """The skipped cases, less the many that a rule merely has nothing to say about."""
         skipped = {case for case, verdict in verdicts.items() if verdict.status == "skipped"}
-        if check.role == "consumer" or check.runs_on is not RunsOn.EVERY_CASE:
+        is_narrowed = bool(self._subject.options.cases)
+        if (len(skipped) == len(verdicts) and not is_narrowed) or check.runs_on is not RunsOn.EVERY_CASE:
             return frozenset(skipped)
+        if RULES[check.rule].protocol not in PROTOCOLS:
+            return frozenset()  # No refusal counts under such a rule, so it needs no exceptions.
+        if check.role == "consumer":
+            return frozenset(case for case in skipped if verdicts[case].applies)
         first = check
         while first.needs:
             first = CHECKS[first.needs[0], check.role]

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
-from functools import cache
 from itertools import groupby
 from typing import Any
 
-from conformance.ci.support import EXPORTED_VALUES, MAIN_GROUPS, Claim, Scope, Support
+from conformance.ci.name_patterns import Names, case_names, rule_names
+from conformance.ci.support import EXPORTED_VALUES, Claim, Scope, Support
 from conformance.ci.toml_file import KeyPath, TomlFile
 from conformance.ci.toml_text import array, string
 from conformance.registry import EDITION, RULES
 from conformance.results import suggest
-from conformance.rules import CHECKS
 
 _REQUIRED = ("subject", "edition", "cases", "rules")
 
@@ -22,20 +21,11 @@ def read_support(file: TomlFile) -> Support:
     support: dict[Scope, Claim] = {}
     for where, table in file.tables("supported"):
         _check_table(file, where, table)
-        subject, edition, cases = table["subject"], table["edition"], frozenset(table["cases"])
-        group = table["cases"][0].rpartition("/")[0]
-        excepted: dict[str, set[str]] = defaultdict(set)
-        for pattern, names in table.get("except", {}).items():
-            for rule in _expand(file, (*where, "except", pattern), pattern, group, edition):
-                excepted[rule].update(names)
-        for pattern in table["rules"]:
-            for rule in _expand(file, (*where, "rules"), pattern, group, edition):
-                scope = Scope(subject, table.get("gpu", False), group, rule)
-                if scope in support:
-                    raise file.mistake(
-                        (*where, "rules"), f"{rule} is listed twice for these cases of {subject}"
-                    )
-                support[scope] = Claim(edition, cases, frozenset(excepted[rule]))
+        for scope, claim in _claims(file, where, table):
+            if scope in support:
+                cause = f"{scope.rule} is listed twice for these cases of {scope.subject}"
+                raise file.mistake((*where, "rules"), cause)
+            support[scope] = claim
     return support
 
 
@@ -45,18 +35,55 @@ def write_support(support: Support) -> Iterator[tuple[str, str]]:
     for (subject, gpu, group, rule), claim in support.items():
         tables[subject, gpu, group, claim.edition, tuple(sorted(claim.cases))][rule] = claim.excepted
     for (subject, gpu, group, edition, cases), rules in sorted(tables.items()):
-        patterns = sorted({_widest_pattern(rule, rules, group, edition) for rule in rules})
+        listed, without = _spelled(rules.keys(), rule_names(group, edition))
+        shorten = case_names(group, edition).shorten
         lines = [
             "[[supported]]",
             f"subject = {string(subject)}",
             *["gpu = true"] * gpu,
             f"edition = {edition}",
+            array("cases", cases),
+            array("rules", *listed),
+            *[array("without", *without)] * any(without),
+            *(array(f"except.{string(key)}", shorten(names)) for key, names in _exceptions(rules)),
         ]
-        lines.append(array("cases", cases))
-        # A new line for each protocol, so that a change to one does not rewrap the others in a diff.
-        lines.append(array("rules", *(list(same) for _, same in groupby(patterns, _protocol_pattern))))
-        lines += [array(f"except.{string(key)}", sorted(names)) for key, names in _exceptions(rules)]
         yield subject, "\n".join(lines)
+
+
+def _claims(file: TomlFile, where: KeyPath, table: dict[str, Any]) -> Iterator[tuple[Scope, Claim]]:
+    group, edition = table["cases"][0].rpartition("/")[0], table["edition"]
+    rules, cases = rule_names(group, edition), case_names(group, edition)
+
+    def expand(pattern: str, *key: str) -> list[str]:
+        if (matches := rules.expand(pattern)) and matches[0] in RULES:
+            return matches
+        raise file.mistake((*where, *key), f"unknown rule {pattern!r}{suggest(pattern, RULES, always=True)}")
+
+    excepted: dict[str, set[str]] = defaultdict(set)
+    for pattern, names in table.get("except", {}).items():
+        listed = {case for name in names for case in cases.expand(name) or [name]}
+        for rule in expand(pattern, "except", pattern):
+            excepted[rule] |= listed
+    without = {rule for pattern in table.get("without", ()) for rule in expand(pattern, "without")}
+    for rule in (rule for pattern in table["rules"] for rule in expand(pattern, "rules")):
+        if rule not in without:
+            scope = Scope(table["subject"], table.get("gpu", False), group, rule)
+            yield scope, Claim(edition, frozenset(table["cases"]), frozenset(excepted[rule]))
+
+
+def _spelled(rules: Collection[str], names: Names) -> tuple[list[list[str]], list[list[str]]]:
+    """For each protocol, the patterns under `rules` and under `without`, in the shorter of two spellings.
+
+    Each protocol starts a new line, so that a change to one does not rewrap the others in a diff.
+    """
+    listed, without = [], []
+    for protocol, same in groupby(sorted(rules), _protocol_pattern):
+        own, everything = set(same), set(names.expand(protocol))
+        present, absent = names.shorten(own), names.shorten(everything - own)
+        is_mostly_there = own <= everything and len(absent) + 1 < len(present)
+        listed.append([protocol] if is_mostly_there else present)
+        without.append(absent if is_mostly_there else [])
+    return listed, without
 
 
 def _exceptions(rules: Mapping[str, frozenset[str]]) -> list[tuple[str, frozenset[str]]]:
@@ -70,34 +97,8 @@ def _protocol_pattern(rule: str) -> str:
     return f"{rule.partition('.')[0]}.*"
 
 
-def _widest_pattern(rule: str, listed: Collection[str], group: str, edition: int) -> str:
-    for pattern in (_protocol_pattern(rule), f"{rule.rpartition('.')[0]}.*"):
-        matches = _matches(pattern, group, edition)
-        if rule in matches and all(match in listed for match in matches):
-            return pattern
-    return rule
-
-
-@cache
-def _matches(pattern: str, group: str, edition: int) -> tuple[str, ...]:
-    if not pattern.endswith("*"):
-        return (pattern,) if pattern in RULES else ()
-    role = "consumer" if group.partition("/")[0] == MAIN_GROUPS["consumer"] else "producer"
-    return tuple(
-        rule
-        for (rule, side), check in CHECKS.items()
-        if side == role and rule.startswith(pattern[:-1]) and max(RULES[rule].since, check.since) <= edition
-    )
-
-
-def _expand(file: TomlFile, where: KeyPath, pattern: str, group: str, edition: int) -> tuple[str, ...]:
-    if rules := _matches(pattern, group, edition):
-        return rules
-    raise file.mistake(where, f"unknown rule {pattern!r}{suggest(pattern, RULES, always=True)}")
-
-
 def _check_table(file: TomlFile, where: KeyPath, table: dict[str, Any]) -> None:
-    file.require_keys(where, _REQUIRED, optional=("gpu", "except"))
+    file.require_keys(where, _REQUIRED, optional=("gpu", "without", "except"))
     kinds = {
         "subject": (str, "a string"),
         "gpu": (bool, "true or false"),
@@ -107,7 +108,8 @@ def _check_table(file: TomlFile, where: KeyPath, table: dict[str, Any]) -> None:
     for key, (kind, description) in kinds.items():
         if key in table and type(table[key]) is not kind:
             raise file.mistake((*where, key), f"{key} must be {description}, not {table[key]!r}")
-    for path in (("cases",), ("rules",), *(("except", rule) for rule in table.get("except", ()))):
+    lists = [(key,) for key in ("cases", "rules", "without") if key in table]
+    for path in (*lists, *(("except", rule) for rule in table.get("except", ()))):
         file.require_strings((*where, *path))
     if not 1 <= table["edition"] <= EDITION:
         cause = f"this release has editions 1 to {EDITION}, not {table['edition']}"

@@ -6,7 +6,7 @@ import re
 
 from conformance.results import Result
 
-_DTYPE = re.compile(r"\b(?:(?:u?int|b?float|complex)\d\w*|bool|(?:datetime|timedelta)64(?:\[\w+\])?)")
+_DTYPE = re.compile(r"\b(?:(?:u?int|b?float|b?complex)\d\w*|bool|(?:datetime|timedelta)64(?:\[\w+\])?)")
 _EXCEPTION = re.compile(r"\b\w*(?:Error|Exception)\b")
 
 

@@ -22,7 +22,7 @@ def closing_lines(report: RunReport, *, verbose: bool = False) -> list[str]:
     total = max(report.rule_count, len(rules))
     lines = [f"{len(rules) - len(idle)} of {counted(total, 'rule')} ran"]
     if total > len(rules):
-        lines.append(f"  {total - len(rules)} left out by the chosen rules, protocols, cases or edition")
+        lines.append(f"  {total - len(rules)} left out by the choice of consumers, rules, cases or edition")
 
     lacks_gpu = "cuda" in report.environment and not report.environment["cuda"]
     for_gpu = [records for records in idle if lacks_gpu and any(map(_needs_gpu, records))]

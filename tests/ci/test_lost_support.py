@@ -9,10 +9,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from conformance.cases import STANDARD
 from conformance.ci.baseline import Baseline
 from conformance.ci.support import Claim, Observation, Scope, find_losses, recorded
+from conformance.ci.support_tables import write_support
 from conformance.registry import EDITION
 from conformance.results import Result, UsageError
+from conformance.rules import CHECKS
 from conformance.verdicts import Verdict
 
 from support.isolation import ROOT
@@ -73,6 +76,7 @@ targets = "lib.py:SUBJECT"
 select = {[f"dlpack.{rule}" for rule in (*RULES, "strides.elements")]}
 """
 BASELINE = "interop-baseline.toml"
+SOME_RULES = [rule for rule, role in CHECKS if role == "producer" and rule.startswith(("dlpack.", "ai."))]
 
 
 @pytest.fixture(scope="module")
@@ -249,6 +253,7 @@ def test_numpys_baseline_is_short(tmp_path):
         ("rules =", "rulse =", "did you mean 'rules'"),
         ('"dlpack.copy.true"', '"dlpack.cpy.*"', "unknown rule 'dlpack.cpy.*"),
         ('"dlpack.copy.true"', '"dlpack.copy.true", "dlpack.copy.true"', "listed twice"),
+        ("rules =", 'without = ["dlpack.cpy"]\nrules =', "unknown rule 'dlpack.cpy'"),
         ('["*"]', "[]", "give one or more cases"),
         ('["*"]', '"*"', "cases must be a list of strings"),
     ],
@@ -301,6 +306,19 @@ def test_host_memory_does_not_refute_what_was_found_on_a_gpu(tmp_path):
     update_baseline(path, [found], [seen({"a": "pass"}, gpu=True)])
     assert update_baseline(path, [replace(found, status="pass")], gpu=False).known
     assert not update_baseline(path, [replace(found, status="pass")], gpu=True).known
+
+
+@settings(max_examples=60, deadline=None)
+@given(
+    st.sets(st.sampled_from(SOME_RULES), max_size=20), st.sets(st.sampled_from(list(STANDARD))), st.booleans()
+)
+def test_patterns_stand_for_exactly_the_names_that_they_replace(tmp_path_factory, absent, cases, is_most):
+    rules = set(SOME_RULES) - absent if is_most else absent
+    excepted = frozenset(STANDARD.keys() - cases if is_most else cases)
+    support = {Scope("lib", False, "", rule): Claim(EDITION, frozenset("*"), excepted) for rule in rules}
+    path = tmp_path_factory.mktemp("patterns") / BASELINE
+    path.write_text("\n".join(["format = 2", *(text for _, text in write_support(support))]))
+    assert Baseline.read(path).support == support
 
 
 CASES = ("a", "b", "own")

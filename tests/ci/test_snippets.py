@@ -3,6 +3,7 @@
 import ast
 import ctypes
 import os
+import re
 import sys
 from collections import Counter
 from dataclasses import replace
@@ -41,6 +42,7 @@ WITHOUT = """
     dlpack.stream.optional dlpack.stream.order dlpack.stream.none-legacy dlpack.stream.legacy
     dlpack.stream.per-thread dlpack.stream.no-sync dlpack.stream.capture dlpack.stream.pass
     dlpack.copy.on-stream dlpack.dl-device.stream dlpack.lifetime.pending-read dlpack.capi.no-sync
+    dlpack.stream.other-work cai.stream.wide-handle cai.stream.other-work
     stream.result.handle stream.result.order stream.import stream.attribute stream.version stream.lifetime
 """
 WITH = [name for name in FAULTS if not name.startswith(tuple(WITHOUT.split()))]
@@ -54,7 +56,9 @@ SOUND_CONSUMERS = {
     "dlpack": "dlpack-importer",
     "array-interface": "host-importer",
     "cuda-array-interface": "cuda-importer",
+    "buffer": "buffer-importer",
 }
+SPECIAL_TWINS = {"dlpack.import.device": "device-importer"}
 kept = []
 
 
@@ -87,6 +91,10 @@ def driver_of_the_simulated_gpu(name, load=ctypes.CDLL):
         kept.append(simulated_gpu.Memory(size.value, kind))
         pointer._obj.value = kept[-1].ptr
 
+    def create_stream(handle, flags):
+        kept.append(simulated_gpu.OwnedStream())
+        handle._obj.value = kept[-1].handle
+
     def copy(*arguments):
         ctypes.memmove(*(each.value for each in arguments))
 
@@ -95,6 +103,7 @@ def driver_of_the_simulated_gpu(name, load=ctypes.CDLL):
         cuMemAllocManaged=partial(allocate, "cuda_managed"),
         cuMemHostAlloc=partial(allocate, "cuda_host"),
         cuMemcpyDtoH_v2=copy,
+        cuStreamCreate=create_stream,
         **dict.fromkeys(idle, lambda *arguments: 0),
     )
     return driver if name else load(name)
@@ -150,7 +159,7 @@ def snippets_of(bench, name, gpu):
     fault = FAULTS[name]
     become(bench, name, gpu)
     with mock.patch.object(subject_run, "Worker", lambda *arguments: bench):
-        run = subject_run.SubjectRun("numpy", Options(cases=[fault.case]))
+        run = subject_run.SubjectRun("numpy", Options(cases=[fault.case, *fault.beside]))
     (result,) = (each for each in run.run([fault.rule]) if (each.rule, each.case) == (fault.rule, fault.case))
     become(bench, name, gpu)
     record = ReportRecord(**vars(result))
@@ -159,7 +168,9 @@ def snippets_of(bench, name, gpu):
 
 def sound_twin(fault):
     if fault.role == "consumer":
-        return SOUND_CONSUMERS[RULES[fault.rule].protocol]
+        return SPECIAL_TWINS.get(fault.rule) or SOUND_CONSUMERS[RULES[fault.rule].protocol]
+    if fault.rule.startswith("buffer."):
+        return "buffer-and-dict" if fault.rule == "buffer.agrees" else "exporter"
     return "struct" if ".struct." in fault.rule else "array"
 
 
@@ -170,7 +181,7 @@ def modules_imported_by(code):
 
 def assert_told_apart(bench, name, gpu):
     fault = FAULTS[name]
-    if "float4" in fault.case:
+    if re.search("float[468]_|packed-|bfloat", fault.case):
         pytest.importorskip("ml_dtypes")
     finding, snippets = snippets_of(bench, name, gpu)
     for code in snippets:

@@ -65,7 +65,7 @@ def statements_for(code: str, define: Callable[[str], str]) -> list[str]:
                 statements.append(statement)
 
     add_needs_of(code)
-    return list(filter(None, statements))
+    return list(dict.fromkeys(filter(None, statements)))  # One statement may bind several names.
 
 
 @cache

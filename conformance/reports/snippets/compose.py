@@ -22,9 +22,10 @@ from conformance.reports.snippets.definitions import (
 from conformance.reports.snippets.excerpt import NoSnippet
 from conformance.reports.snippets.names import bound_names, renamed
 from conformance.reports.snippets.recipes import Body, imports
-from conformance.reports.snippets.scenarios import Rehearsal
+from conformance.reports.snippets.scenarios import Interruption, Rehearsal
 from conformance.reports.snippets.subject_source import SubjectSource
 from conformance.rules import CHECKS
+from conformance.rules.harness.attempt import Attempt
 from conformance.subject import CUDA_STREAM
 from conformance.verdicts import show_error
 
@@ -60,13 +61,14 @@ def _for_a_consumer(finding: Finding, new_source: Callable[[], SubjectSource]) -
     protocol, case_id = RULES[finding.rule].protocol, finding.case_id
     if protocol == CUDA_STREAM:
         return
-    first = Rehearsal(in_worker.loaded().subject, protocol, case_id.group, case_id.label, case_id.case)
-    second = [replace(first, as_destination=True, offers=[])] if kind_of(first) == "copies" else []
-    for attempt in (first, *second):
+    first = Attempt(in_worker.loaded().subject, protocol, case_id.group, case_id.label, case_id.case)
+    first.assumed, check = first.simplest, CHECKS[finding.rule, "consumer"]
+    for attempt in [first, replace(first, as_destination=True)] if kind_of(first) == "copies" else [first]:
         if recipe := recipe_for(finding, kind_of(attempt)):
-            yield recipe, ConsumerDefinitions(attempt, new_source(), attempt.specimen(attempt.case.values()))
+            specimen = Interruption(**vars(attempt)).first_specimen(check)
+            yield recipe, ConsumerDefinitions(attempt, new_source(), specimen)
             continue
-        for specimen, flaw in attempt.offers_of(CHECKS[finding.rule, "consumer"]):
+        for specimen, flaw in Rehearsal(**vars(attempt)).offers_of(check):
             recipe = imports.illegal_input if flaw else imports.legal_input
             yield recipe, ConsumerDefinitions(attempt, new_source(), specimen, flaw)
 

@@ -15,7 +15,7 @@ from conformance.reports.snippets.scenarios import peculiarities
 from conformance.reports.snippets.subject_source import SubjectSource
 from conformance.rules.harness.attempt import Attempt
 from conformance.rules.harness.sample import Sample
-from conformance.subject import CUDA_ARRAY_INTERFACE, DLPACK, Subject, requires_stream
+from conformance.subject import BUFFER, CUDA_ARRAY_INTERFACE, DLPACK, Subject, requires_stream
 from interop import driver
 
 _MOST_ELEMENTS = 4096
@@ -85,13 +85,20 @@ class ProducerDefinitions(Definitions):
             return _function("new_array()", "return the_array")
         if not self._sample.case:
             return self.bind("new_array", self._sample.factory)
-        self.bind("make", self._sample.factory)
+        return _function("new_array()", "return make(sample())")
+
+    def make(self) -> str:
         if not requires_stream(self._sample.factory):
-            return _function("new_array()", "return make(sample())")
+            return self.bind("make", self._sample.factory)
+        self.bind("make_on", self._sample.factory)
         if not self.subject.make_stream:
-            return _function("new_array()", "return make(sample(), stream=None)")
+            return _function("make(values)", "return make_on(values, stream=None)")
         self.bind("make_stream", self.subject.make_stream)
-        return _function("new_array()", "return make(sample(), stream=make_stream())")
+        return _function("make(values)", "return make_on(values, stream=make_stream())")
+
+    def watch(self) -> str:
+        export = {DLPACK: "tensor", BUFFER: "buffer"}.get(self._protocol, "dict")
+        return f"watch = watch_{export}"
 
     def true_values(self) -> str:
         if not self._can_read():
@@ -163,10 +170,12 @@ class ConsumerDefinitions(Definitions):
 
     def check_import(self) -> str:
         checks = {"": "result", "sums": "sum", "fills": "fill", "copies": "copy", "copies-into": "copy_into"}
+        if self._attempt.protocol == BUFFER:
+            checks[""] = "result_or_bytes"
         return f"check_import = check_{checks[kind_of(self._attempt)]}"
 
     def _stand_in(self, specimen: Any) -> tuple[str, dict[str, Any]]:
-        stand_in = "Producer" if self._attempt.protocol == DLPACK else "Exporter"
+        stand_in = {DLPACK: "Producer", BUFFER: "lend"}.get(self._attempt.protocol, "Exporter")
         return stand_in, peculiarities(specimen, self._attribute)
 
 
@@ -192,7 +201,10 @@ def _spelled_out(values: Array) -> str:
         raise NoSnippet("the case is too large to spell out")
     dtype = f"np.{values.dtype!r}" if values.dtype.names else f'"{values.dtype}"'
     if values.dtype.type.__module__ == "ml_dtypes":
-        elements, dtype = elements.astype(float), f"ml_dtypes.{values.dtype.name}"
+        elements, dtype = (
+            elements.astype(complex if "complex" in values.dtype.name else float),
+            f"ml_dtypes.{values.dtype.name}",
+        )
     if not elements.size:
         return f"np.empty({elements.shape}, {dtype})"
     margin = "    elements = np.array("

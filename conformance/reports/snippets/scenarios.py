@@ -14,7 +14,7 @@ from conformance.probes import abi
 from conformance.reports.snippets.excerpt import NoSnippet
 from conformance.rules import Check
 from conformance.rules.harness.attempt import Attempt
-from conformance.specimens import DLPackSpecimen
+from conformance.specimens import BufferSpecimen, DLPackSpecimen
 from conformance.verdicts import Outcome
 
 
@@ -26,10 +26,27 @@ class Offer(NamedTuple):
 
 
 @dataclass
+class Interruption(Attempt):
+    specimens: list[Any] = field(default_factory=list)
+
+    def first_specimen(self, check: Check) -> Any:
+        """The first array that the check hands over. If there is none, the scenario's plain one."""
+        with suppress(Outcome):
+            check.run(self)
+        first = self.specimens[0] if self.specimens else None
+        return first if hasattr(first, "storage") else self.specimen(self.case.values())
+
+    def call(self, obj: object, **keywords: Any) -> Any:
+        self.specimens.append(obj)
+        raise Outcome("that is enough")
+
+
+@dataclass
 class Rehearsal(Attempt):
     offers: list[Offer] = field(default_factory=list)
 
     def offers_of(self, check: Check) -> list[Offer]:
+        """Each specimen that the check wants imported right, or refused."""
         with suppress(Outcome):
             check.run(self)
         return self.offers
@@ -46,6 +63,9 @@ def peculiarities(specimen: Any, attribute: str) -> dict[str, Any]:
     """The keywords that make a stand-in from `recipes/` answer as the specimen does."""
     if isinstance(specimen, DLPackSpecimen):
         return _of_a_tensor(specimen)
+    if isinstance(specimen, BufferSpecimen):
+        usual = ("format", specimen.values.data.format.encode())
+        return dict(member for member in specimen._fields.items() if member != usual)
     keys, plain = getattr(specimen, attribute), specimen.values.__array_interface__
     if keys.get("data") == (specimen.storage.ptr, not specimen.values.flags.writeable):
         keys["data"] = plain["data"]

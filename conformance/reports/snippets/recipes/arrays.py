@@ -18,8 +18,8 @@ def host_memory(nbytes: int) -> Any:
 
 def laid_out(elements: Any, shape: Any, strides: Any, offset: int, readonly: bool = False) -> Any:
     """An array with these byte strides, which starts `offset` bytes past a 256-byte boundary."""
-    reach = sum(abs(step) * max(length - 1, 0) for step, length in zip(strides, shape, strict=True))
-    margin = (reach // 256 + 16) * 256
+    reach = sum(abs(step) * (length - 1) for step, length in zip(strides, shape, strict=True))
+    margin = (reach // 256 + 16) * 256 if all(shape) else 4096
     block = allocate(2 * margin)
     np.ndarray(elements.shape, elements.dtype, block, margin + offset, strides)[...] = elements
     array: Any = np.ndarray(shape, elements.dtype, block, margin + offset, strides)
@@ -45,11 +45,13 @@ def as_numpy(array: Any) -> Any:
 
 def assert_same(expected: Any, observed: Any) -> None:
     assert observed.shape == expected.shape, f"the shape is {observed.shape}, not {expected.shape}"
-    if expected.dtype.names:
-        observed = observed[list(expected.dtype.names)]
-    for index in np.ndindex(expected.shape):
+    for name in expected.dtype.names or ():
+        assert name in (observed.dtype.names or ()), f"the field {name} is missing"
+        assert_same(expected[name], observed[name])
+    for index in () if expected.dtype.names else np.ndindex(expected.shape):
         got, right = observed[index], expected[index]
-        assert observed.item(index) == expected.item(index), f"{got!r} at {index}, not {right!r}"
+        is_time = expected.dtype.kind in "mM"  # its number means nothing without its unit
+        assert got == right if is_time else got.item() == right.item(), f"{got!r} at {index}, not {right!r}"
 
 
 def assert_exported(expected: Any, observed: Any) -> None:

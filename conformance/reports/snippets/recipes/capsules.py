@@ -94,8 +94,8 @@ def device_of(managed: Any) -> Any:
     return managed.tensor.device_type, managed.tensor.device_id
 
 
-def elements_of(managed: Any) -> Any:
-    """The values that the fields of a tensor lead to."""
+def keys_of(managed: Any) -> Any:
+    """A tensor, as an array interface would describe it."""
     tensor = managed.tensor
     kinds = {0: "i", 1: "u", 2: "f", 5: "c", 6: "b"}
     if tensor.code not in kinds:
@@ -105,4 +105,14 @@ def elements_of(managed: Any) -> Any:
     shape, size = tuple(tensor.shape[: tensor.ndim]), tensor.bits // 8
     strides = tuple(step * size for step in tensor.strides[: tensor.ndim]) if tensor.strides else None
     keys = {"version": 3, "shape": shape, "typestr": f"={kinds[tensor.code]}{size}", "strides": strides}
-    return np.empty(shape) if 0 in shape else values_at({**keys, "data": (address(managed), True)})
+    return keys | {"data": (address(managed), True)}
+
+
+def elements_of(managed: Any) -> Any:
+    keys = keys_of(managed)
+    return np.empty(keys["shape"]) if 0 in keys["shape"] else values_at(keys)
+
+
+def watch_tensor(array: Any) -> Any:
+    managed = export(array)
+    return lambda: keys_of(managed)

@@ -14,7 +14,19 @@ from conformance.reports.snippets.recipes.capsules import (
     name_of,
     unpack,
 )
-from conformance.reports.snippets.recipes.given import new_array, true_values
+from conformance.reports.snippets.recipes.device import cuda
+from conformance.reports.snippets.recipes.given import new_array, sample, true_values
+
+
+@for_producers("dlpack.dtype.matches", when="float8")
+@for_producers("dlpack.dtype.matches", when="float6_")
+@for_producers("dlpack.dtype.matches", when="bfloat")
+def code_of_a_narrow_float() -> None:
+    eights = ("e3m4", "e4m3", "e4m3b11fnuz", "e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu")
+    codes = {f"float8_{name}": code for code, name in enumerate(eights, 7)}
+    codes |= {"bfloat16": 4, "float6_e2m3fn": 15, "float6_e3m2fn": 16}
+    code, name = export(new_array()).tensor.code, sample().dtype.name
+    assert code == codes[name], f"{name} has the code {code}, not {codes[name]}"
 
 
 @for_producers(
@@ -186,6 +198,13 @@ def copy_false() -> None:
     assert_same(elements_of(export(array)), elements_of(first))
 
 
+@for_producers("dlpack.copy.impossible")
+def copy_false_cannot_be_met() -> None:
+    for keywords in ({}, {"dl_device": (1, 0)}):
+        error = error_of(export, new_array(), copy=False, **keywords)
+        assert error is None or isinstance(error, BufferError | ValueError), f"copy=False raises {error!r}"
+
+
 @for_producers("dlpack.copy.none")
 def copy_none() -> None:
     array = new_array()
@@ -205,6 +224,15 @@ def foreign_device() -> None:
 def host_device() -> None:
     managed = export(new_array(), dl_device=(1, 0))
     assert device_of(managed) == (1, 0), f"the tensor is on {device_of(managed)}"
+
+
+@for_producers("dlpack.stream.wide-handle")
+def wide_stream_handle() -> None:
+    array, stream = new_array(), ctypes.c_size_t(1 << 46)  # memory on the CPU has no use for it
+    if array.__dlpack_device__()[0] != 1:
+        cuda("cuStreamCreate", ctypes.byref(stream), 1)
+    error = error_of(export, array, stream=stream.value)
+    assert not isinstance(error, OverflowError | TypeError), f"stream={stream.value:#x} raises {error!r}"
 
 
 @for_producers("dlpack.stream.cpu-none")

@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+from typing import Any
 
 from conformance.reports.snippets.recipes import for_producers
 from conformance.reports.snippets.recipes.arrays import assert_no_leak, assert_same, error_of
@@ -57,6 +58,30 @@ def exception_in_flight() -> None:
     assert isinstance(error, ZeroDivisionError), f"ZeroDivisionError has become {error!r}"
 
 
+@for_producers("dlpack.capsule.used-pending-exception")
+def exception_in_flight_past_a_used_capsule() -> None:
+    managed = export(new_array())
+    capsules = [managed.capsule]
+    consume(managed)
+    error = error_of(lambda: [capsules.pop(), 1 / 0])  # the capsule dies as the exception unwinds
+    assert isinstance(error, ZeroDivisionError), f"ZeroDivisionError has become {error!r}"
+
+
+@for_producers("dlpack.export.no-leak", "dlpack.export.refusal-leak")
+def exports_leave_nothing() -> None:
+    def export_and_drop(array: Any) -> None:
+        error_of(array.__dlpack__)
+        for keywords in ({}, {"copy": True}, {"dl_device": (4, 0)}):
+            error_of(array.__dlpack__, max_version=(1, 3), **keywords)
+
+    assert_no_leak(export_and_drop, new_array())
+
+
+@for_producers("ai.dict.no-leak", "cai.dict.no-leak")
+def dicts_leave_nothing() -> None:
+    assert_no_leak(lambda array: getattr(array, ATTRIBUTE), new_array())
+
+
 @for_producers("dlpack.capsule.destructor")
 def destructor() -> None:
     assert_no_leak(lambda array: list(exports(array)), new_array())
@@ -64,7 +89,7 @@ def destructor() -> None:
         delete(managed)  # a second deletion, if the destructor ignores the capsule's new name
 
 
-@for_producers("dlpack.deleter.releases")
+@for_producers("dlpack.deleter.releases", "dlpack.deleter.present")
 def deleter() -> None:
     assert_no_leak(lambda array: list(map(delete, map(consume, exports(array)))), new_array())
 

@@ -7,6 +7,7 @@ take: Any = None  # take(obj) has the consumer import an object, whether or not 
 operation: Any = None  # the function inside `sums`, `fills` or `copies`
 read: Any = None
 reallocate: Any = None
+make: Any = None  # make(values), with a stream if it needs one
 
 # The finding's case.
 ATTRIBUTE: Any = None  # the name of the array interface that the rule is about
@@ -16,6 +17,7 @@ allocate: Any = None  # allocate(nbytes) is zeroed memory for that array
 # For a producer.
 new_array: Any = None  # new_array() is a new array of the library's
 true_values: Any = None  # true_values(array) is what such an array holds
+watch: Any = None  # watch(array) exports it, and gives a function that describes that export as a dict
 values_at: Any = None  # values_at(keys) is a copy of what an array interface describes, wherever that lies
 
 # For a consumer.

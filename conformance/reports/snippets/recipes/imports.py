@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from conformance.reports.snippets.recipes import for_consumers
-from conformance.reports.snippets.recipes.arrays import assert_same, error_of, laid_out
+from conformance.reports.snippets.recipes.arrays import as_numpy, assert_same, error_of, laid_out
 from conformance.reports.snippets.recipes.given import (
     ATTRIBUTE,
     PROBLEM,
@@ -59,7 +59,7 @@ def aligned(values: Any) -> Any:
 
 def shares(result: Any, values: Any) -> bool:
     before = np.array(read(result))
-    values[...] = 0
+    values.base[:] = 0
     return bool(np.any(before != read(result)))
 
 
@@ -80,9 +80,19 @@ def lanes() -> None:
 
 @for_consumers("dlpack.dtype.subbyte-packed")
 def packed_elements() -> None:
-    packed = aligned(np.array([0x21, 0x43, 0x65, 0x07, 0, 0, 0, 0], np.uint8))
-    result = take(offer(packed, code=17, bits=4, shape=(8,), strides=(1,)))  # float4_e2m1fn
-    assert_same(np.array([0.5, 1, 1.5, 2, 3, 4, 6, 0]), np.asarray(read(result)).astype(float))
+    import ml_dtypes
+
+    producer = offer_as_in_the_case(sample())  # the codes 1 to 8, packed
+    names = {0: "int4", 1: "uint4", 15: "float6_e2m3fn", 16: "float6_e3m2fn", 17: "float4_e2m1fn"}
+    expected = np.arange(1, 9, dtype=np.uint8).view(getattr(ml_dtypes, names[producer.fields["code"]]))
+    assert_same(expected.astype(float), np.asarray(read(take(producer))).astype(float))
+
+
+@for_consumers("dlpack.dtype.width")
+def odd_width() -> None:
+    producer = offer_as_in_the_case(sample())
+    dtype, bits = np.asarray(read(take(producer))).dtype, producer.fields["bits"]
+    assert 8 * dtype.itemsize == bits, f"type code {producer.fields['code']} of {bits} bits becomes {dtype}"
 
 
 @for_consumers("dlpack.import.bad-device", when="unknown")
@@ -130,6 +140,7 @@ def newer_major() -> None:
 @for_consumers(
     "dlpack.flags.read-only", "ai.data.read-only", "cai.data.read-only", kinds=("fills", "copies-into")
 )
+@for_consumers("buffer.data.read-only", kinds=("fills", "copies-into"))
 def write_to_read_only_memory() -> None:
     values = sample()
     before, values.flags.writeable = values.copy(), False
@@ -137,13 +148,13 @@ def write_to_read_only_memory() -> None:
     assert np.array_equal(before, values), "read-only memory has been written"
 
 
-@for_consumers("dlpack.flags.read-only", "ai.data.read-only", kinds=("",))
+@for_consumers("dlpack.flags.read-only", "ai.data.read-only", "buffer.data.read-only", kinds=("",))
 def writability() -> None:
     for writable in (True, False):
         values = sample()
         values.flags.writeable = writable
         result = take(offer(values))
-        view = np.asarray(result) if hasattr(result, "__array_interface__") else np.from_dlpack(result)
+        view = np.asarray(result) if hasattr(result, "__array_interface__") else as_numpy(result)
         assert view.flags.writeable == writable or not np.shares_memory(view, values), f"{writable=} is lost"
 
 
@@ -180,6 +191,65 @@ def import_with_copy_none() -> None:
     first, second = sample(), sample()
     can_share = shares(take(offer(first), copy=False), first)
     assert shares(take(offer(second), copy=None), second) or not can_share, "copy=None copies needlessly"
+
+
+@for_consumers("dlpack.copy.impossible", when="only-copies")
+def copy_false_from_a_producer_that_only_copies() -> None:
+    producer = offer(sample())
+
+    class OnlyCopies:
+        __dlpack_device__ = producer.__dlpack_device__
+
+        def __dlpack__(self, copy: Any = None, **keywords: Any) -> Any:
+            if copy is False:
+                raise BufferError("this array cannot be shared")
+            return producer.__dlpack__(copy=True, **keywords)
+
+    error = error_of(take, OnlyCopies(), copy=False)
+    assert isinstance(error, BufferError | ValueError), f"copy=False gives {error or 'a copy'!r}"
+
+
+@for_consumers("dlpack.copy.impossible")
+def import_with_copy_false_that_cannot_be_met() -> None:
+    for values in (sample(sample().itemsize), sample().ravel()[::2]):
+        error = error_of(take, offer(values), copy=False)
+        assert error is None or isinstance(error, BufferError | ValueError), f"copy=False raises {error!r}"
+
+
+@for_consumers("dlpack.copy.eager")
+def copy_is_complete_on_return() -> None:
+    for wrap in (lambda producer: producer, with_the_old_signature):
+        values = sample()
+        result = take(wrap(offer(values)), copy=True)
+        values[...] = 0
+        assert_same(sample(), np.asarray(read(result)))
+
+
+@for_consumers("dlpack.import.device", when="no-device")
+def device_is_not_ignored() -> None:
+    assert error_of(take, offer(sample()), device=object()), "any object passes for a device"
+
+
+@for_consumers("dlpack.import.device", when="to-the-host")
+def import_to_the_host() -> None:
+    host = take(offer(sample().copy(), on=1))
+    device = take(offer(sample()), device=host.device).__dlpack_device__()
+    assert device == host.__dlpack_device__(), f"device={host.device!r} gives a result on {device}"
+
+
+@for_consumers("dlpack.import.device")
+def import_to_its_own_device() -> None:
+    first = take(offer(sample()))
+    second = take(offer(sample()), device=first.device)
+    assert second.__dlpack_device__() == first.__dlpack_device__(), f"device={first.device!r} is not honoured"
+    assert_same(sample(), np.asarray(read(second)))
+
+
+@for_consumers("dlpack.version.asks")
+def versioned_request() -> None:
+    producer = offer(sample())
+    take(producer)
+    assert producer.max_version and producer.max_version[0] >= 1, f"max_version is {producer.max_version}"
 
 
 @for_consumers("dlpack.stream.cpu-none")

@@ -11,6 +11,10 @@ from conformance.reports.snippets.recipes.capsules import elements_of, export
 from conformance.reports.snippets.recipes.given import ATTRIBUTE, new_array, true_values, values_at
 
 
+def watch_dict(array: Any) -> Any:
+    return getattr(array, ATTRIBUTE).copy
+
+
 def interface_of(array: Any) -> Any:
     """The dict, once the types of its entries have been checked."""
     keys = getattr(array, ATTRIBUTE)

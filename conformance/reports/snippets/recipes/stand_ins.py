@@ -31,7 +31,7 @@ class Producer:
         return self.on, 0
 
     def __dlpack__(self, *, stream: Any = None, max_version: Any = None, **keywords: Any) -> Any:
-        self.stream, copied = stream, bool(keywords.get("copy"))
+        self.stream, self.max_version, copied = stream, max_version, bool(keywords.get("copy"))
         values = self.values.copy() if copied else self.values
         fields = {
             "data": values.ctypes.data - self.fields.get("byte_offset", 0),
@@ -91,7 +91,7 @@ def count_deletions(producer: Any) -> Any:
 
     def deleter(managed: int) -> None:
         calls.append(managed)
-        values[...] = 0
+        values.base[:] = 0
 
     def destructor(capsule: int) -> None:
         if not name_at(capsule).startswith(b"used_"):

@@ -14,12 +14,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
+from conformance.ci.baseline import Key
 from conformance.ci.evidence import VALUE_RULES
 from conformance.ci.run import CiRun, options_of
 from conformance.ci.settings import Settings, find_settings
 from conformance.engine.targets import Named, borrowed_name, resolve
 from conformance.isolation.posix import require_posix
-from conformance.reports.run_report import RunReport, explanation, overall_status
+from conformance.reports.run_report import ReportRecord, RunReport, explanation, overall_status
 from conformance.reports.text import one_line, printable
 from conformance.results import FINDINGS, ConformanceWarning, UsageError, suggest
 
@@ -126,6 +127,8 @@ class _SharedRun:
         self._subjects = targets, consumers
         self._home = Path.cwd()  # Paths are relative to it, and a fixture may move away.
         self._updating = os.environ.get(UPDATE_SWITCH) == "1"
+        self._deaths: dict[Key, ReportRecord] = {}  # under rules that ran only for the sake of others
+        self._shown: set[Key] = set()
 
     def judge(self, rule: str) -> RunReport:
         with chdir(self._home):
@@ -133,10 +136,29 @@ class _SharedRun:
             if self._errors:
                 return RunReport([], {}, {}, errors=self._errors)
             rerun = shlex.join(["pytest", os.environ.get("PYTEST_CURRENT_TEST", "").removesuffix(" (call)")])
-            records = [replace(each, reproduce=each.reproduce or rerun) for each in self._ci_run.run([rule])]
+            records = [replace(each, reproduce=each.reproduce or rerun) for each in self._records_of(rule)]
             if self._updating:
                 self._ci_run.update_baseline(records)
             return self._ci_run.report(records, environment={})
+
+    def _records_of(self, rule: str) -> list[ReportRecord]:
+        """With any crash that stopped the rule, unless another test has failed on that already."""
+        records = self._run([rule])
+        own = [record for record in records if record.rule == rule]
+        self._shown.update(map(Key.of, own))
+        causes = [
+            death
+            for key, death in self._deaths.items()
+            if key not in self._shown
+            and (death in records or any(f"depends on {death.rule}," in each.message for each in own))
+        ]
+        self._shown.update(map(Key.of, causes))
+        return own + causes
+
+    def _run(self, rules: list[str]) -> list[ReportRecord]:
+        records = self._ci_run.run(rules)
+        self._deaths |= {Key.of(each): each for each in records if each.rule not in rules}
+        return records
 
     def close(self) -> None:
         if "_ci_run" in vars(self):
@@ -157,11 +179,11 @@ class _SharedRun:
             if missing := self._ci_run.missing_gpu():
                 return [missing]
             rules = self._ci_run.options.rules()
-            records = self._ci_run.run([rule for rule in rules if rule.endswith(VALUE_RULES)])
+            records = self._run([rule for rule in rules if rule.endswith(VALUE_RULES)])
             for rule in rules:
                 if not self._ci_run.errors(records, so_far=True):
                     return []
-                records += self._ci_run.run([rule])
+                records += self._run([rule])
             return self._ci_run.errors(records)
         except UsageError as error:
             return [str(error)]

@@ -154,7 +154,7 @@ class CiRun:
             errors.append(gpu)
         elif "cuda" in self.settings.require and not self.environment()["gates_worked"]:
             errors.append("cuda is required, but no stream gate worked, so stream order went unchecked")
-        if Report(list(records)).exit_code() == 2:
+        if Report(list(records)).is_empty:
             return [*errors, f"nothing was checked{commonest_reason(records)}"]
         return errors + self._unchecked_targets(records, so_far)
 
@@ -205,7 +205,7 @@ class CiRun:
             if subject.label in installed_builtins() and isinstance(subject.given, str):
                 continue
             own = [record for record in records if record.subject == subject.name]
-            if Report(list(own)).exit_code() == 2 and not is_narrowed:
+            if Report(list(own)).is_empty and not is_narrowed:
                 errors.append(f"nothing was checked for {subject.label}{commonest_reason(own)}")
             errors += unchecked_values(subject.label, subject.scheduler.info, own, so_far=so_far)
         return errors

@@ -66,6 +66,13 @@ def test_a_crash_is_one_failed_test_whose_snippet_fails_again(tmp_path):
     assert "1 failed in" in again.stdout
 
 
+def test_a_crash_fails_a_test_that_depends_on_it_if_its_own_is_deselected(tmp_path):
+    project = Project(tmp_path, ABORTS_ON_INT8)
+    done = run_tests(project, "lib.make, protocols='array-interface'", "-k", "ai.shape")
+    (message,) = rules(done, "failure").values()
+    assert "CRASH ai.attribute.hasattr" in message
+
+
 def test_it_works_with_k_and_xdist(tmp_path):
     pytest.importorskip("xdist")
     project = Project(tmp_path, FORGETS_STEPS)

@@ -218,9 +218,9 @@ def import_with_copy_false_that_cannot_be_met() -> None:
 
 @for_consumers("dlpack.copy.eager")
 def copy_is_complete_on_return() -> None:
-    for wrap in (lambda producer: producer, with_the_old_signature):
+    for is_old in (False, True):
         values = sample()
-        result = take(wrap(offer(values)), copy=True)
+        result = take(with_the_old_signature(offer(values)) if is_old else offer(values), copy=True)
         values[...] = 0
         assert_same(sample(), np.asarray(read(result)))
 

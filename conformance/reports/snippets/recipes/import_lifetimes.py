@@ -92,6 +92,16 @@ def null_deleter() -> None:
         take(offer(sample()))  # some libraries release things on their next call
 
 
+@for_consumers("ai.lifetime.hold-ref", "cai.lifetime.hold-ref", saying="refus")
+def refused_exporter_is_let_go() -> None:
+    exporter = offer(sample())
+    alive = weakref.ref(exporter)
+    error_of(take, exporter)
+    del exporter
+    gc.collect()
+    assert not alive(), "a refused exporter is never released"
+
+
 @for_consumers("ai.lifetime.hold-ref", "cai.lifetime.hold-ref")
 def exporter_is_held() -> None:
     values = sample()

@@ -125,14 +125,6 @@ def torch_refuses_a_device_with_another_error():
     return not isinstance(raises(lambda: torch.ones(3).__dlpack__(dl_device=(4, 0))), BufferError)
 
 
-@shows("torch", "dlpack.flags.read-only", "consumer/stays-read-only")
-def torch_writes_to_read_only_memory():
-    import torch
-
-    array = np.frombuffer(bytes(8))
-    return not raises(lambda: torch.from_dlpack(array).add_(1)) and array[0] == 1
-
-
 @shows("torch", "dlpack.lifetime.reallocation", "float32")
 def torch_frees_storage_under_a_capsule():
     import torch
@@ -355,7 +347,8 @@ def numba_exports_stream_zero():
 def jax_takes_minus_one_for_a_handle():
     import jax
 
-    return bool(raises(lambda: jax.device_put(np.ones(3, "f4")).__dlpack__(stream=-1)))
+    error = raises(lambda: jax.device_put(np.ones(3, "f4")).__dlpack__(stream=-1))
+    return error is not None and not isinstance(error, BufferError)
 
 
 @shows("jax", "cai.import.values", "consumer/byte-swapped", gpu=True)

@@ -109,8 +109,18 @@ class Report:
         return set(self.counts) <= {"skipped", "unsupported"}
 
     def exit_code(self, *, strict: bool = False) -> int:
-        """0 for a clean run, 1 for a failure, 2 if nothing was checked. With `strict`, a warning gives 1."""
+        """0 for a clean run, 1 for a failure, 2 if nothing was checked. With `strict`, a warning gives 1.
+
+        It is also 2 if a consumer passes rules though none of the values that it imported could be read.
+        """
         seen = set(self.counts)
         if seen & (FINDINGS if strict else FAILURES):
             return 1
-        return 2 if self.is_empty else 0
+        return 2 if self.is_empty or self._has_an_unread_consumer() else 0
+
+    def _has_an_unread_consumer(self) -> bool:
+        consumers = [result for result in self.results if result.case.startswith("consumer/")]
+        judged = [result for result in consumers if result.status not in ("skipped", "unsupported")]
+        spoken = {(result.subject, f"{result.rule.partition('.')[0]}.import.values") for result in judged}
+        unread = {r.subject for r in consumers if r.status == "skipped" and (r.subject, r.rule) in spoken}
+        return bool(unread - {result.subject for result in judged if result.rule.endswith(".import.values")})

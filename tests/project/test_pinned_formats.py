@@ -28,17 +28,17 @@ STORED = Path(__file__).parent / "stored"
 FLAGS = {
     "check": "--consumer --protocol --select --ignore --case --edition --explore --seed --timeout --jobs "
     "--strict --no-strict --require --baseline --update-baseline --config --isolated "
-    "--json --junit --html --verbose",
+    "--json --junit --html --markdown --verbose",
     "explain": "",
     "rules": "--protocol --select --markdown",
     "inspect": "--case --timeout",
     "matrix": "--html --json --timeout --jobs",
-    "show": "--html --junit --verbose",
+    "show": "--html --junit --markdown --verbose",
     "doctor": "",
 }
 SETTINGS = (
     "targets consumers protocols select ignore cases edition strict require timeout jobs baseline "
-    "explore seed json junit html"
+    "explore seed json junit html markdown"
 )
 SUBJECTS = "numpy torch cupy numba jax pyarrow cuda.core interop"
 

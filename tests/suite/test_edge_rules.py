@@ -223,3 +223,12 @@ def test_a_consumer_may_look_the_methods_up_on_the_type():
     report = conformance.check(consumer=take, select=["dlpack.import.no-leak", "dlpack.copy.impossible"])
     assert report.findings == []
     assert statuses(report)["dlpack.import.no-leak", "consumer/many-imports"] == "pass"
+
+
+def test_a_null_pointer_is_named_as_such():
+    def make(values):
+        return Holder({**values.__array_interface__, "data": (0, False)}, values)
+
+    report = conformance.check(make, select=["ai.data", "ai.values"], cases=["float32"])
+    assert [finding.rule for finding in report.findings] == ["ai.data.pointer"]
+    assert report.findings[0].observed == "NULL"

@@ -124,6 +124,8 @@ def diagnose(sample: Sample, layout: Layout) -> Difference | None:
     observed = _read_or_skip(layout)
     if observed is not None and (same_values(truth, observed) or _make_converted(sample, layout, observed)):
         return None
+    if layout.ptr == 0 and layout.size:
+        return Difference("pointer", "the address of the first element", "NULL")
     expected, seen = _UNMAPPED if observed is None else contrast(truth, observed)
     cause = _find_cause(sample, truth, layout)
     if (

@@ -185,7 +185,7 @@ def judge_work_on_another_stream(sample: Sample, export: Callable[[Any], Reading
         with gate.controlled(array.stream, reader or handle), gate.Gate(array.stream) as shut:
             made = array.build(values)
             if not shut.is_shut:
-                raise Irrelevant("`make` leaves no work pending")
+                raise Unavailable("`make` leaves no work pending")
             with use_stream(other):
                 reading = export(made)
             reader = reading.stream or handle

@@ -100,7 +100,12 @@ def interface_producer(
 
 
 def _run(check: Callable[[InterfaceExport], str | None], prefix: str, sample: Sample) -> str | None:
-    return check(InterfaceExport(sample, prefix))
+    export = InterfaceExport(sample, prefix)
+    if sample.values is not None and isinstance(export.keys, dict):
+        dtype, typestr = sample.values.dtype, export.keys.get("typestr")
+        if dtype.kind == "W" and isinstance(typestr, str) and typestr == dtype.str:
+            raise Irrelevant(f"ml_dtypes 0.6 itself gives {dtype} a kind that the interface lacks")
+    return check(export)
 
 
 def _lookup_is_safe(prefix: str, sample: Sample) -> None:

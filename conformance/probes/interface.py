@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from conformance.cases import address_of, compact_strides
+from conformance.cases import compact_strides
 from conformance.probes import abi, native
+from conformance.probes.buffer import View
 from conformance.probes.layout import MAX_DIMENSIONS, Layout, Malformed
 from conformance.probes.memory import Unreadable, read_integers, read_struct
 from conformance.verdicts import Unavailable, show, show_error
@@ -75,12 +76,13 @@ def buffer_of(obj: object, description: Mapping[str, Any]) -> Layout:
     """The bytes behind a `data` that is a buffer, or that is None and so stands for the exporter's."""
     data = description.get("data")
     try:
-        exported = memoryview(obj if data is None else data)  # type: ignore[arg-type]
-        array = np.frombuffer(exported, np.uint8) if exported.c_contiguous else np.asarray(exported)
+        held = View(obj if data is None else data, abi.STRIDES)  # with no format, which dates lack
     except (TypeError, ValueError, BufferError) as error:
         expected = "a (pointer, read-only) tuple, a buffer, or None on an object that is a buffer"
         raise Malformed("data is not usable", expected, f"{show(data, 60)} ({show_error(error)})") from None
-    return Layout(address_of(array), (array.nbytes,), (1,), np.dtype(np.uint8), exported.readonly, keep=array)
+    return Layout(
+        held.raw.buf or 0, (held.raw.len,), (1,), np.dtype(np.uint8), bool(held.raw.readonly), keep=held
+    )
 
 
 def layout(obj: object, attribute: str, description: Mapping[str, Any] | None = None) -> Layout:

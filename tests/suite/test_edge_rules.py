@@ -232,3 +232,43 @@ def test_a_null_pointer_is_named_as_such():
     report = conformance.check(make, select=["ai.data", "ai.values"], cases=["float32"])
     assert [finding.rule for finding in report.findings] == ["ai.data.pointer"]
     assert report.findings[0].observed == "NULL"
+
+
+def test_data_may_be_a_buffer_that_has_no_format():
+    def make(values):
+        return Holder({"version": 3, "shape": values.shape, "typestr": values.dtype.str, "data": values})
+
+    report = conformance.check(make, select=["ai.data.buffer", "ai.values.match"], cases=["datetime"])
+    assert set(statuses(report).values()) == {"pass"}
+
+
+@pytest.mark.parametrize("protocol", ["dlpack", "buffer"])
+def test_a_kernel_that_ignores_a_step_is_not_said_to_release_early(protocol):
+    def total(obj):
+        array = np.from_dlpack(obj) if protocol == "dlpack" else np.asarray(memoryview(obj))
+        if array.ndim != 1:
+            raise ValueError("one axis only")
+        return np.lib.stride_tricks.as_strided(array, strides=(array.itemsize,)).sum()
+
+    report = conformance.check(consumer=conformance.sums(total), protocols=[protocol])
+    assert {finding.rule.split(".")[1] for finding in report.findings if finding.status != "warn"} == {
+        "strides"
+    }
+
+
+def test_a_misplaced_copy_is_not_said_to_be_freed():
+    class Array:
+        def __init__(self, values):
+            self.values, self.elsewhere = values, np.zeros_like(values)
+
+        def __dlpack_device__(self):
+            return 1, 0
+
+        def __dlpack__(self, *, copy=None, **keywords):
+            return (self.elsewhere if copy else self.values).__dlpack__(**keywords)
+
+        def __del__(self):
+            self.elsewhere[...] = 9
+
+    report = conformance.check(Array, select=["dlpack.lifetime.data", "dlpack.copy.true"], cases=["float32"])
+    assert found(report) == {("dlpack.copy.true", "float32")}

@@ -12,6 +12,7 @@ from typing import Any
 from conformance.probes import Malformed, dlpack, native
 from conformance.rules.dlpack.fields import STRUCT, VALUE_RULES
 from conformance.rules.dlpack.requests import FRESH
+from conformance.rules.harness.compare import diagnose
 from conformance.rules.harness.declare import producer
 from conformance.rules.harness.independence import Look, judge_independence
 from conformance.rules.harness.lifetime import DroppableArray, find_leak
@@ -47,6 +48,8 @@ def memory_outlives_the_array(sample: Sample) -> None:
         source = DroppableArray(sample)
         with suppress(Declined):
             tensor = sample.export(source.obj, **keywords)
+            if "copy" in keywords and _is_wrong(sample, tensor):
+                continue  # the rule on copies says so, and memory outside the copy may change at any time
             _judge_survival(source, tensor, source.drop, "the memory is freed while the capsule is alive")
 
 
@@ -143,6 +146,12 @@ def memory_outlives_reallocation(sample: Sample) -> None:
         source.confirm(layout, snapshot, message)
     except Harmful as harm:
         raise Hazard(harm.message, harm.expected, harm.observed) from None
+
+
+def _is_wrong(sample: Sample, tensor: dlpack.Tensor) -> bool:
+    with suppress(Irrelevant):
+        return diagnose(sample, tensor.layout()) is not None
+    return False
 
 
 def _judge_survival(

@@ -53,13 +53,26 @@ def judge_early_release(
         if any(storage.kind == "cpu" and not storage.is_spoiled for storage in released):
             raise Harmful(message, "no write after the release", "a write")
     elif attempt.operation:
-        attempt.verify(result, values, message)
+        _verify_beside_control(attempt, result, values, message)
     elif released:
         with suppress(Unavailable):
             attempt.read(result)  # lets a copy that is still under way finish
             for storage in released:
                 storage.spoil()
-            attempt.verify(result, values, message)
+            _verify_beside_control(attempt, result, values, message)
+
+
+def _verify_beside_control(attempt: Attempt, result: object, values: Array, message: str) -> None:
+    """The control is the same layout in memory that stays intact."""
+    try:
+        attempt.verify(result, values, message)
+    except Harmful:
+        control = attempt.specimen(values)
+        try:
+            attempt.verify(attempt.take(control), values)
+        except Harmful:
+            raise Irrelevant("this layout is misread even while its memory is intact") from None
+        raise
 
 
 def judge_small_leaks(attempt: Attempt, source: object) -> None:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import re
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib import import_module
 from types import ModuleType
@@ -131,6 +132,18 @@ def extent(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> t
     return sum(r for r in reaches if r < 0), sum(r for r in reaches if r > 0) + itemsize
 
 
+def fitted(label: str, plain: Case) -> Case:
+    """The case of `FITTED` that has this label, in the shape and the type of `plain`."""
+    strides = FITTED[label](plain.shape, resolve_dtype(plain.dtype).itemsize)
+    return replace(plain, strides=strides, label=label, since=2)
+
+
+def _scaled(shape: tuple[int, ...], itemsize: int, first: int) -> tuple[int, ...]:
+    """C order, with the stride of the first axis multiplied by `first`."""
+    strides = compact_strides(shape, itemsize)
+    return (*(first * stride for stride in strides[:1]), *strides[1:])
+
+
 @cache
 def _ml_dtypes() -> ModuleType | None:
     try:
@@ -186,6 +199,16 @@ _RARE_NUMBERS = (
     *("float8_e5m2fnuz", "float8_e8m0fnu", "float6_e2m3fn", "float6_e3m2fn", "complex32", "bcomplex32"),
 )
 
+# Byte strides from a shape and an item size, for a library that takes only some shapes or types.
+FITTED: dict[str, Callable[[tuple[int, ...], int], tuple[int, ...]]] = {
+    "padded-fitted": lambda shape, size: compact_strides(tuple(length + 1 for length in shape), size),
+    "stepped-fitted": lambda shape, size: compact_strides(shape, 2 * size),
+    "fortran-fitted": lambda shape, size: compact_strides(shape[::-1], size)[::-1],
+    "flipped-fitted": lambda shape, size: _scaled(shape, size, -1),
+    "reversed-fitted": lambda shape, size: compact_strides(shape, -size),
+    "broadcast-fitted": lambda shape, size: _scaled(shape, size, 0),
+}
+
 # The plainest case comes first: rules that need only one array use the first that the subject exports.
 STANDARD = {
     case.name: case
@@ -232,5 +255,7 @@ STANDARD = {
         Case("record-nested", (4,), label="record-nested", since=2),
         Case(shape=(3, 0), label="empty-last-axis", since=2),
         Case(shape=(0, 3), strides=(0, 0), label="empty-zero-strides", since=2),
+        Case(shape=(6,), strides=(-4,), label="reversed-1-d", since=2),
+        *(fitted(label, Case(shape=(2, 3, 4))) for label in FITTED),
     )
 }

@@ -4,18 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from conformance.cases import STANDARD, Case
 from conformance.engine.in_worker import STREAM_CASE, CaseId, SubjectInfo
 from conformance.registry import RULES
 from conformance.rules import CHECKS, Check, RunsOn
-from conformance.rules.harness.attempt import ARRAY_IMPORT_RULES, MEMORY_GROUPS
+from conformance.rules.harness.attempt import ARRAY_IMPORT_RULES, MEMORY_GROUPS, STRIDE_RULES
 from conformance.subject import CUDA_STREAM
 
 
 def case_name(check: Check, case_id: CaseId) -> str:
     """Such as "reversed", "cuda/reversed" or "consumer/cuda/reversed"."""
     return "/".join(filter(None, ("consumer" * (check.role == "consumer"), case_id.group, case_id.label)))
+
+
+def controls_of(check: Check, case_id: CaseId) -> list[tuple[str, CaseId]]:
+    """The rules, and their cases, that differ from a consumer's case in just the thing that it is about."""
+    if case_id.case is None:
+        controls = (control.partition("/") for control in check.controls.get(case_id.label, ()))
+        return [(rule, CaseId(case_id.group, scenario)) for rule, _, scenario in controls]
+    if check.role == "consumer" and check.rule in STRIDE_RULES:
+        return [(STRIDE_RULES[check.rule], replace(case_id, case=replace(case_id.case, strides=None)))]
+    return []
 
 
 class Plan:
@@ -95,11 +106,21 @@ class Plan:
         if protocol not in self._info.consumes:
             return []
         scenarios = [name for name in check.scenarios if self._standard and self._is_released(check, name)]
-        extra = [c for c in self._extra if check.rule in ARRAY_IMPORT_RULES and c.name not in scenarios]
+        extra = {
+            name: case for name, case in self._extra_imports(check.rule).items() if name not in scenarios
+        }
         return [
-            [CaseId(group, name) for name in scenarios] + [CaseId(group, case.name, case) for case in extra]
+            [CaseId(group, name) for name in scenarios] + [CaseId(group, *each) for each in extra.items()]
             for group in MEMORY_GROUPS[protocol]
         ]
+
+    def _extra_imports(self, rule: str) -> dict[str, Case]:
+        """By name. The rule on values gets each in C order, so that a fault of strides has its own rule."""
+        if self._edition == 1:
+            return {case.name: case for case in self._extra if rule in ARRAY_IMPORT_RULES}
+        if rule in ARRAY_IMPORT_RULES:
+            return {case.name: replace(case, strides=None) for case in self._extra}
+        return {case.name: case for case in self._extra if case.strides and rule in STRIDE_RULES}
 
     def _is_released(self, check: Check, scenario: str) -> bool:
         case = STANDARD.get(scenario)

@@ -19,11 +19,12 @@ from conformance.engine.environment import describe_machine, gpus
 from conformance.engine.targets import Loaded, Target
 from conformance.isolation.child import can_fork
 from conformance.probes.memory import LEGACY_STREAM
-from conformance.registry import RULES
+from conformance.registry import EDITION, RULES
 from conformance.results import FINDINGS, STATUSES, Status
 from conformance.rules import CHECKS, Check
 from conformance.rules.harness.attempt import Attempt
 from conformance.rules.harness.declare import Role
+from conformance.rules.harness.fitting import fit_to_maker
 from conformance.rules.harness.hooks import Unclaimed, make_stream
 from conformance.rules.harness.sample import CANNOT_MAKE, Sample
 from conformance.subject import Subject
@@ -94,10 +95,10 @@ def subject_info() -> SubjectInfo:
     )
 
 
-def sample_of(case_id: CaseId) -> Sample:
+def sample_of(case_id: CaseId, edition: int | None = None) -> Sample:
     subject, is_fixed = _loaded[0].subject, _loaded[0].is_fixed
     factory = _makers(subject)[case_id.group] if case_id.case else _own_cases(subject)[case_id.label]
-    return Sample(subject, factory, case_id.case, is_fixed)
+    return fit_to_maker(Sample(subject, factory, case_id.case, is_fixed, edition), case_id.group)
 
 
 def make_once(case_id: CaseId) -> Verdict:
@@ -109,12 +110,12 @@ def make_once(case_id: CaseId) -> Verdict:
     return _verdict_of(build, "fail")
 
 
-def first_error_of_a_dead_variant(group: str) -> Verdict:
+def first_error_of_a_dead_variant(group: str, edition: int | None = None) -> Verdict:
     """Skipped, with the variant's own error, if it can make none of the standard cases."""
 
     def build_any() -> None:
         errors = []
-        for case in STANDARD.values():
+        for case in (case for case in STANDARD.values() if case.since <= (edition or EDITION)):
             try:
                 sample_of(CaseId(group, case.name, case)).build()
                 return
@@ -128,11 +129,13 @@ def first_error_of_a_dead_variant(group: str) -> Verdict:
     return _verdict_of(build_any, "fail")
 
 
-def run_check(rule_id: str, role: Role, case_id: CaseId, off_boundary: bool = True) -> Verdict:
+def run_check(
+    rule_id: str, role: Role, case_id: CaseId, off_boundary: bool = True, edition: int | None = None
+) -> Verdict:
     if role == "producer":
-        return _run(CHECKS[rule_id, role], partial(sample_of, case_id))
+        return _run(CHECKS[rule_id, role], partial(sample_of, case_id, edition))
     attempt = Attempt(_loaded[0].subject, RULES[rule_id].protocol, case_id.group, case_id.label, case_id.case)
-    attempt.also_off_boundary = off_boundary
+    attempt.also_off_boundary, attempt.edition = off_boundary, edition
     verdict = _run(CHECKS[rule_id, role], lambda: attempt)
     if not (attempt.operation and attempt.operation.kind == "copies") or verdict.status == "fail":
         return verdict

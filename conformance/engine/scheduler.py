@@ -25,7 +25,7 @@ from dataclasses import replace
 from itertools import takewhile
 
 from conformance.engine import in_worker
-from conformance.engine.case_selection import Plan, case_name
+from conformance.engine.case_selection import Plan, case_name, controls_of
 from conformance.engine.in_worker import CaseId, SubjectInfo
 from conformance.isolation.worker import Crashed, Garbled, TimedOut, Worker
 from conformance.probes import native
@@ -48,10 +48,11 @@ _LAST_WORDS = re.compile(r"Check failed|terminate called|Assertion .* failed|Fat
 class Scheduler:
     """The verdicts of one subject. `timeout` is the limit for one check, in seconds."""
 
-    def __init__(self, worker: Worker, info: SubjectInfo, timeout: float) -> None:
+    def __init__(self, worker: Worker, info: SubjectInfo, timeout: float, edition: int | None = None) -> None:
         self.worker = worker
         self.info = info
         self.timeout = timeout
+        self.edition = edition
         self.gates_worked = 0
         self.deaths: list[tuple[str, str, Verdict]] = []
         """The rule, the case and the verdict of every crash and hang so far, whoever asked for the check."""
@@ -114,13 +115,12 @@ class Scheduler:
 
     def _failed_control(self, check: Check, case_id: CaseId, plan: Plan) -> Verdict | None:
         """A scenario is not blamed for what goes wrong without the thing that it varies."""
-        for control in () if case_id.case else check.controls.get(case_id.label, ()):
-            rule, _, scenario = control.partition("/")
-            verdict = self._verdict(CHECKS[rule, "consumer"], CaseId(case_id.group, scenario), plan)
+        for rule, control in controls_of(check, case_id):
+            verdict = self._verdict(CHECKS[rule, "consumer"], control, plan)
             if verdict.blocks and verdict.status == "skipped":
                 return verdict
             if verdict.status in FINDINGS:
-                return _not_run(f"depends on {rule}, which gave {verdict.status} for {scenario}")
+                return _not_run(f"depends on {rule}, which gave {verdict.status} for {control.label}")
         return None
 
     def _counterpart(self, earlier: Check, case_id: CaseId, plan: Plan) -> CaseId:
@@ -186,12 +186,12 @@ class Scheduler:
     def _dead_variant(self, group: str) -> Verdict | None:
         """A variant that makes nothing lacks something on this machine, which is not the same as refusing."""
         if group not in self._variants:
-            self._variants[group] = self._call(in_worker.first_error_of_a_dead_variant, group)
+            self._variants[group] = self._call(in_worker.first_error_of_a_dead_variant, group, self.edition)
         return self._variants[group] if self._variants[group].status == "skipped" else None
 
     def _execute(self, check: Check, case_id: CaseId) -> Verdict:
         off_boundary = check.role == "consumer" and self._takes_data_off_boundary(check, case_id)
-        verdict = self._call(in_worker.run_check, check.rule, check.role, case_id, off_boundary)
+        verdict = self._call(in_worker.run_check, check.rule, check.role, case_id, off_boundary, self.edition)
         self.gates_worked += verdict.gated
         if check.at_exit and verdict.status == "pass":
             verdict = self._shut_down()
@@ -209,7 +209,8 @@ class Scheduler:
         if rule not in ARRAY_IMPORT_RULES or case_id.label in (PLAIN, UNALIGNED):
             return False
         if (rule, case_id.group) not in self._off_boundary:
-            verdict = self._call(in_worker.run_check, rule, "consumer", CaseId(case_id.group, OFF_BOUNDARY))
+            control = CaseId(case_id.group, OFF_BOUNDARY)
+            verdict = self._call(in_worker.run_check, rule, "consumer", control, True, self.edition)
             self._off_boundary[rule, case_id.group] = verdict.status not in FINDINGS
             if verdict.status in _DEATHS:
                 name = case_name(check, CaseId(case_id.group, UNALIGNED))

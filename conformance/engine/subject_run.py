@@ -45,7 +45,9 @@ class SubjectRun:
         # Not a cached_property, which before Python 3.12 would let only one subject load at a time.
         if self._scheduler is None:
             info = ask(self.worker, self.target, in_worker.subject_info)
-            self._scheduler = Scheduler(self.worker, info, self.options.timeout)
+            self._scheduler = Scheduler(
+                self.worker, info, self.options.timeout, self.options.edition or EDITION
+            )
         return self._scheduler
 
     @property

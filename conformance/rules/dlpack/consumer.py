@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from conformance.cases import STANDARD, Case, compact_strides
+from conformance.cases import FITTED, STANDARD, Case, compact_strides
 from conformance.probes import abi, dlpack
 from conformance.rules.harness import hooks
 from conformance.rules.harness.attempt import (
+    IN_LEGACY,
     STRIDE_SCENARIOS,
     VALUE_SCENARIOS,
     AccidentalError,
@@ -25,6 +27,7 @@ from conformance.specimens import DLPackSpecimen
 from conformance.verdicts import Broken, Hazard, Irrelevant, NotOffered, Refused, show, show_error
 
 IMPORTS = "dlpack.import.values"
+STRIDES = "dlpack.strides.elements"
 LEGACY_ANSWER = ("dlpack.version.verify/legacy-answer",)
 """The control for a scenario that has a legacy capsule."""
 
@@ -58,12 +61,24 @@ _MALFORMED: dict[str, tuple[str, dict[str, Any]]] = {
 }
 
 
-@consumer(IMPORTS, on=(*VALUE_SCENARIOS, "bfloat16", *_FLOAT8, "complex32", "bcomplex32"))
+def also_in_legacy(
+    rule: str, scenarios: Iterable[str], controls: Mapping[str, tuple[str, ...]] | None = None
+) -> dict[str, Any]:
+    """The traits that repeat `scenarios` in a legacy capsule, which a consumer often reads by other code."""
+    twins = {f"{name}{IN_LEGACY}": (f"{rule}/{name}", *LEGACY_ANSWER) for name in scenarios}
+    return {"added": dict.fromkeys(twins, 2), "controls": {**(controls or {}), **twins}}
+
+
+@consumer(
+    IMPORTS,
+    on=(*VALUE_SCENARIOS, "bfloat16", *_FLOAT8, "complex32", "bcomplex32"),
+    **also_in_legacy(IMPORTS, ("float64", "int32", "uint8", "complex64", "3-d", "0-d", "empty")),
+)
 def imports_the_values(attempt: Attempt) -> str | None:
     return attempt.imports_the_scenario()
 
 
-@consumer("dlpack.strides.elements", IMPORTS, on=STRIDE_SCENARIOS, controls=stride_controls(IMPORTS))
+@consumer(STRIDES, IMPORTS, on=STRIDE_SCENARIOS, **also_in_legacy(STRIDES, FITTED, stride_controls(IMPORTS)))
 def follows_the_strides(attempt: Attempt) -> str | None:
     return attempt.imports()
 
@@ -72,7 +87,9 @@ def follows_the_strides(attempt: Attempt) -> str | None:
     "dlpack.strides.null-legacy",
     IMPORTS,
     on=("null-strides", "null-strides-0-d"),
-    controls={"null-strides-0-d": (f"{IMPORTS}/0-d",)},
+    **also_in_legacy(
+        "dlpack.strides.null-legacy", ["null-strides"], {"null-strides-0-d": (f"{IMPORTS}/0-d",)}
+    ),
 )
 def reads_null_strides_as_compact(attempt: Attempt) -> str | None:
     case = replace(attempt.case, shape=()) if attempt.scenario.endswith("0-d") else attempt.case
@@ -84,12 +101,16 @@ def reads_null_strides_as_compact(attempt: Attempt) -> str | None:
     "dlpack.data.byte-offset",
     IMPORTS,
     on=("byte-offset", "byte-offset-null-strides"),
-    controls={
-        "byte-offset-null-strides": (
-            "dlpack.data.byte-offset/byte-offset",
-            "dlpack.strides.null-legacy/null-strides",
-        )
-    },
+    **also_in_legacy(
+        "dlpack.data.byte-offset",
+        ["byte-offset"],
+        {
+            "byte-offset-null-strides": (
+                "dlpack.data.byte-offset/byte-offset",
+                "dlpack.strides.null-legacy/null-strides",
+            )
+        },
+    ),
 )
 def adds_the_byte_offset(attempt: Attempt) -> str | None:
     if attempt.scenario == "byte-offset":
@@ -317,7 +338,7 @@ def copies_when_told_to(attempt: Attempt) -> None:
     on=("copy-false", "copy-false-unaligned", "copy-false-stepped"),
     controls={
         "copy-false-unaligned": (f"{IMPORTS}/unaligned",),
-        "copy-false-stepped": ("dlpack.strides.elements/stepped-1-d",),
+        "copy-false-stepped": (f"{STRIDES}/stepped-1-d",),
     },
 )
 def shares_when_told_to(attempt: Attempt) -> None:

@@ -44,13 +44,14 @@ def memory_outlives_the_array(sample: Sample) -> None:
     if sample.is_fixed:
         raise Irrelevant("the object cannot be dropped; name a function that makes it")
     requests: list[dict[str, Any]] = [{"legacy": legacy} for legacy in sample.struct_kinds]
-    for keywords in (*requests, {"copy": True}):
+    for keywords in (*requests, *sample.in_both_structs(copy=True)):
         source = DroppableArray(sample)
         with suppress(Declined):
             tensor = sample.export(source.obj, **keywords)
             if "copy" in keywords and _is_wrong(sample, tensor):
                 continue  # the rule on copies says so, and memory outside the copy may change at any time
-            _judge_survival(source, tensor, source.drop, "the memory is freed while the capsule is alive")
+            what = "a copy made for a legacy capsule" if {"copy", "legacy"} <= set(keywords) else "the memory"
+            _judge_survival(source, tensor, source.drop, f"{what} is freed while the capsule is alive")
 
 
 @producer(DESTRUCTOR, STRUCT, FRESH, once=True, after=(LIFETIME,), may_corrupt=True)
@@ -69,7 +70,8 @@ def deleter_releases(sample: Sample) -> None:
         with suppress(Declined):
             dlpack.release(dlpack.consume(sample.export(obj, **keywords)))
 
-    for keywords in (*({"legacy": legacy} for legacy in sample.struct_kinds), {"copy": True}):
+    requests: list[dict[str, Any]] = [{"legacy": legacy} for legacy in sample.struct_kinds]
+    for keywords in (*requests, *sample.in_both_structs(copy=True)):
         if leak := find_leak(sample, partial(consume_and_release, **keywords)):
             raise Harmful("the deleter does not release the export", "nothing left once it has run", leak)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -91,21 +92,28 @@ def negotiates_the_version(sample: Sample) -> str | None:
 @producer("dlpack.copy.true", FRESH, STRUCT, after=_SOUND)
 def copy_true_copies(sample: Sample) -> None:
     original = _with_memory(sample)
-    copied = _ask(sample, copy=True)
-    again = _ask(sample, copy=True)
-    if copied.layout().ptr in (original.layout().ptr, again.layout().ptr):
-        raise Broken("copy=True shares memory", "new memory", "the array's own")
-    _judge_same_values(original, copied, "the copy holds wrong values")
+    for request in _granted(sample, copy=True):
+        copied, again = _ask(sample, **request), _ask(sample, **request)
+        if copied.layout().ptr == original.layout().ptr:
+            raise Broken(f"copy=True shares memory{_where(request)}", "new memory", "the array's own")
+        if copied.layout().ptr == again.layout().ptr:
+            observed = "that of an earlier copy, which was freed too soon or is handed out again"
+            raise Broken(f"copy=True shares memory{_where(request)}", "new memory", observed)
+        _judge_same_values(original, copied, f"the copy holds wrong values{_where(request)}")
 
 
 @producer("dlpack.copy.false", FRESH, STRUCT, after=_SOUND)
 def copy_false_never_copies(sample: Sample) -> None:
     original = _with_memory(sample)
-    if _copies(sample, copy=False):
-        raise Broken(
-            "copy=False makes a copy", "the array's own memory, or BufferError", "new memory each time"
-        )
-    _judge_same_values(original, _ask(sample, copy=False), "copy=False exports wrong values")
+    for request in _granted(sample, copy=False):
+        where = _where(request)
+        if _copies(sample, **request):
+            raise Broken(
+                f"copy=False makes a copy{where}",
+                "the array's own memory, or BufferError",
+                "new memory each time",
+            )
+        _judge_same_values(original, _ask(sample, **request), f"copy=False exports wrong values{where}")
     if original.device[0] == abi.CUDA and original.is_on_gpu():
         with suppress(Refused):
             if _ask(sample, copy=False, dl_device=_HOST).device[0] == abi.CPU:
@@ -224,6 +232,18 @@ def _ask(sample: Sample, **keywords: Any) -> Tensor:
             message = f"__dlpack__ trips over {', '.join(keywords)}"
             raise Hazard(message, "a capsule or BufferError", show_error(declined.error)) from None
         raise
+
+
+def _granted(sample: Sample, **keywords: Any) -> Iterator[dict[str, Any]]:
+    """The usual request, and then the one for a legacy capsule, unless the producer declines that."""
+    usual, *others = sample.in_both_structs(**keywords)
+    yield usual
+    if others and not _error_of(sample, **keywords):
+        yield from others
+
+
+def _where(request: dict[str, Any]) -> str:
+    return " when no max_version is given" if request.get("legacy") else ""
 
 
 def _error_of(sample: Sample, **keywords: Any) -> Exception | None:

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from conformance import probes
-from conformance.cases import STANDARD, Array, Case, compact_strides, resolve_dtype
+from conformance.cases import FITTED, STANDARD, Array, Case, compact_strides, fitted, resolve_dtype
 from conformance.operations import Operation
 from conformance.probes import Layout, abi
-from conformance.rules.harness import effects, hooks, readback
+from conformance.rules.harness import effects, fitting, hooks, readback
 from conformance.rules.harness.compare import same_values
 from conformance.rules.harness.effects import Effect
 from conformance.rules.harness.lifetime import eventually
@@ -53,6 +53,8 @@ PLAIN = "plain"
 UNALIGNED = "unaligned"
 OFF_BOUNDARY = "off-boundary"
 """A control that is not reported by itself: the plain array, one element past a 256-byte boundary."""
+IN_LEGACY = "-in-legacy"
+"""Ends the name of a DLPack scenario that repeats another in a legacy capsule."""
 MEMORY_GROUPS = {
     DLPACK: ("", "cuda"),
     ARRAY_INTERFACE: ("",),
@@ -61,6 +63,11 @@ MEMORY_GROUPS = {
     BUFFER: ("",),
 }
 ARRAY_IMPORT_RULES = ("dlpack.import.values", "ai.import.values", "cai.import.values", "buffer.import.values")
+STRIDE_RULES = {
+    "dlpack.strides.elements": "dlpack.import.values",
+    **{f"{prefix}.strides.bytes": f"{prefix}.import.values" for prefix in ("ai", "cai", "buffer")},
+}
+"""Each protocol's rule on the strides of an import, and its rule on all else about the array."""
 PLAIN_RULES = (*ARRAY_IMPORT_RULES, "stream.import.handle")
 """These begin with the plain scenario, on which all else in their protocol depends."""
 
@@ -72,7 +79,7 @@ VALUE_SCENARIOS = (
 TIMES_AND_RECORDS = ("datetime-days", "datetime-multiple", "timedelta", "record-packed", "record-nested")
 STRIDE_SCENARIOS = (
     *("fortran", "permuted", "padded-rows", "stepped", "stepped-1-d", "reversed", "broadcast"),
-    *("length-1", "length-1-zero-stride", "column"),
+    *("length-1", "length-1-zero-stride", "column", "reversed-1-d", *FITTED),
 )
 
 
@@ -82,15 +89,17 @@ def stride_controls(import_rule: str) -> dict[str, tuple[str, ...]]:
         "permuted": ["3-d"],
         "length-1": ["3-d"],
         "stepped-1-d": ["1-d"],
+        "reversed-1-d": ["1-d"],
         "odd-stride": ["1-d", UNALIGNED],
+        **{name: ["3-d"] for name in FITTED},
     }
     return {scenario: tuple(f"{import_rule}/{name}" for name in names) for scenario, names in others.items()}
 
 
-_PLAIN_CANDIDATES = [
-    Case(dtype, shape)
-    for shape in ((3, 4), (12,))
-    for dtype in ("float32", "float64", "int64", "int32", "uint8")
+_PLAIN_TYPES = ("float32", "float64", "int64", "int32", "uint8")
+_PLAIN_CANDIDATES = [Case(dtype, shape) for shape in ((3, 4), (12,)) for dtype in _PLAIN_TYPES]
+_IMAGE_CANDIDATES = [
+    Case(dtype, shape) for shape in (*fitting.IMAGES, *fitting.BATCHES) for dtype in _PLAIN_TYPES
 ]
 # Tried only where `accepts` can say which of them the library claims.
 _RARER_CANDIDATES = [
@@ -133,6 +142,8 @@ class Attempt:
     as_destination: for a consumer that copies, the specimens are its destination and not its source.
     also_off_boundary: legal specimens are fed a second time, one element past a 256-byte boundary.
     assumed: the simplest input, while it is still being searched for.
+    edition: the edition of the rule set that the run keeps to, or None for the latest.
+    legacy: DLPack specimens answer with a legacy capsule. A scenario's name sets it, by `IN_LEGACY`.
     """
 
     subject: Subject
@@ -143,6 +154,12 @@ class Attempt:
     as_destination: bool = False
     also_off_boundary: bool = True
     assumed: SimplestInput | None = None
+    edition: int | None = None
+    legacy: bool = False
+
+    def __post_init__(self) -> None:
+        if self.scenario.endswith(IN_LEGACY):
+            self.scenario, self.legacy = self.scenario.removesuffix(IN_LEGACY), True
 
     @property
     def operation(self) -> Operation | None:
@@ -187,6 +204,8 @@ class Attempt:
         plain, case = self.simplest.case, STANDARD.get(self.scenario)
         if self.explored or case is None:
             return self.explored or plain
+        if self.scenario in FITTED:
+            return fitted(self.scenario, self._image_like(plain) or plain)
         if self.scenario not in STRIDE_SCENARIOS:
             is_about_type = case.dtype != "float32" or case.strides
             if self.subject.accepts and not case.strides and (is_about_type or case.shape == (3, 4)):
@@ -214,6 +233,7 @@ class Attempt:
         respell = simplest.other_strides and values.strides == compact_strides(values.shape, values.itemsize)
         if self.protocol == DLPACK:
             options["fields"] = ({"strides": None} if respell else {}) | options.get("fields", {})
+            options |= {"version": None} if self.legacy else {}
             return DLPackSpecimen(values, **{"kind": self.kind, **options})
         options["keys"] = ({"strides": values.strides} if respell else {}) | options.get("keys", {})
         if self.protocol == ARRAY_INTERFACE:
@@ -319,6 +339,11 @@ class Attempt:
         """Waits for `condition`, importing meanwhile: some libraries release things on their next call."""
         return eventually(condition, lambda: self.take(self.specimen()))
 
+    def _image_like(self, plain: Case) -> Case | None:
+        """`plain` with three axes, if the consumer takes that: the other scenarios have fewer."""
+        images = (replace(plain, shape=shape) for shape in fitting.IMAGES)
+        return fitting.first_taken(images, lambda case: self.take(self.specimen(case.values())))
+
     def _is_raw_bytes(self, result: Any, expected: Array) -> bool:
         return self.simplest.wants_bytes and self.read(result).tobytes() == expected.tobytes()
 
@@ -366,8 +391,9 @@ class Attempt:
         early_errors: list[str] = []
         unclaimed = []
         candidates = _PLAIN_CANDIDATES + _RARER_CANDIDATES * bool(self.subject.accepts)
+        candidates += _IMAGE_CANDIDATES * (self.edition != 1)
         for simplest in (SimplestInput(case, other) for case in candidates for other in (False, True)):
-            trial = replace(self, assumed=simplest)
+            trial = replace(self, assumed=simplest, legacy=False)
             try:
                 specimen = trial.specimen()
             except (hooks.Unclaimed, Unavailable) as obstacle:

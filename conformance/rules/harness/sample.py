@@ -32,12 +32,14 @@ class Sample:
     """`factory` takes the values of `case`, or nothing where there is no case.
 
     `is_fixed` says that the factory gives the same object each time, which therefore never dies.
+    `edition` is the edition of the rule set that the run keeps to, or None for the latest.
     """
 
     subject: Subject
     factory: Callable[..., Any]
     case: Case | None = None
     is_fixed: bool = False
+    edition: int | None = None
 
     def build(self, values: Array | None = None, **keywords: Any) -> Any:
         """A new object that nothing in the suite refers to."""
@@ -125,6 +127,10 @@ class Sample:
         except Exception as error:
             raise Declined(error.with_traceback(None), keywords) from None
         return dlpack.decode(capsule)
+
+    def in_both_structs(self, **keywords: Any) -> list[dict[str, Any]]:
+        """For `export`: the request with a `max_version`, and then without, which may take other code."""
+        return [keywords, keywords | {"legacy": True}] if self.edition != 1 else [keywords]
 
     @property
     def struct_kinds(self) -> list[bool]:

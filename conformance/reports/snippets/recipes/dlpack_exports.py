@@ -1,5 +1,6 @@
 """Recipes for the fields and the keywords of a DLPack producer."""
 
+import contextlib
 import ctypes
 import inspect
 
@@ -180,6 +181,16 @@ def negotiation() -> None:
     versions = [managed.version and managed.version[:] for managed in answers]
     assert [1, 99] not in versions and (all(versions) or not any(versions)), f"the versions are {versions}"
     assert not unpack(array.__dlpack__(max_version=(0, 8))).version, "version 0.8 gets the versioned struct"
+
+
+@for_producers("dlpack.copy.true", "dlpack.copy.false", saying="no max_version")
+def copy_in_a_legacy_capsule() -> None:
+    array = new_array()
+    for copy in (True, False):
+        with contextlib.suppress(BufferError):
+            first, second = unpack(array.__dlpack__(copy=copy)), unpack(array.__dlpack__(copy=copy))
+            assert (address(first) != address(second)) == copy, f"{copy=} is ignored, or a copy is freed"
+            assert_same(elements_of(export(array)), elements_of(first))
 
 
 @for_producers("dlpack.copy.true")

@@ -14,8 +14,20 @@ from conformance.reports.snippets.recipes.capsules import (
     export,
     exports,
     name_of,
+    unpack,
 )
 from conformance.reports.snippets.recipes.given import ATTRIBUTE, new_array, reallocate, values_at
+
+
+@for_producers("dlpack.lifetime.data", saying="legacy capsule")
+def legacy_copy_outlives_the_array() -> None:
+    array = new_array()
+    before, managed = elements_of(export(array)), unpack(array.__dlpack__(copy=True))
+    del array
+    gc.collect()
+    later = [unpack(new_array().__dlpack__(copy=True)) for _ in range(64)]
+    assert address(managed) not in map(address, later), "a new copy got an export's memory"
+    assert_same(before, elements_of(managed))
 
 
 @for_producers("dlpack.lifetime.data")

@@ -38,7 +38,7 @@ def suggest(mistake: str, choices: Iterable[str], *, always: bool = False) -> st
 
 
 class ConformanceWarning(UserWarning):
-    """Under pytest: a finding of status `warn`, or a stale entry in the baseline."""
+    """Under pytest: a finding of status `warn`, a stale entry in the baseline, or a subject that it omits."""
 
 
 @dataclass(frozen=True)

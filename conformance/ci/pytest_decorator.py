@@ -102,6 +102,8 @@ class RuleTest:
             pytest.fail(printable("\n".join(report.errors)), pytrace=False)
         for line in report.stale_lines():
             _warn(f"stale in {report.baseline}, since it no longer fails: {line}")
+        for note in report.notes:
+            _warn(note)
         for group in report.groups(FINDINGS - report.red):
             _warn(f"{group.title}\n{group.as_text()}")
         if red := report.groups(report.red):
@@ -129,6 +131,7 @@ class _SharedRun:
         self._updating = os.environ.get(UPDATE_SWITCH) == "1"
         self._deaths: dict[Key, ReportRecord] = {}  # under rules that ran only for the sake of others
         self._shown: set[Key] = set()
+        self._noted: set[str] = set()
 
     def judge(self, rule: str) -> RunReport:
         with chdir(self._home):
@@ -139,7 +142,11 @@ class _SharedRun:
             records = [replace(each, reproduce=each.reproduce or rerun) for each in self._records_of(rule)]
             if self._updating:
                 self._ci_run.update_baseline(records)
-            return self._ci_run.report(records, environment={})
+            report = self._ci_run.report(records, environment={})
+            # A note is about the whole run. While updating, other tests may have yet to record their part.
+            report.notes = [note for note in report.notes if note not in self._noted and not self._updating]
+            self._noted.update(report.notes)
+            return report
 
     def _records_of(self, rule: str) -> list[ReportRecord]:
         """With any crash that stopped the rule, unless another test has failed on that already."""

@@ -132,6 +132,20 @@ def test_the_commands_baseline_and_settings_serve_pytest(tmp_path):
     assert "stale in interop-baseline.toml" in fixed.stdout
 
 
+def test_a_subject_that_the_baseline_does_not_guard_gets_one_warning_and_never_an_error(tmp_path):
+    project, note = Project(tmp_path), "ConformanceWarning: The baseline records no support for"
+    project.write("renamed.py", "import lib\ndef build(values): return lib.make(values)")
+    old, new = (f"{target}, select='ai.dict'" for target in ("lib.make", "'renamed.py:build'"))
+    assert note not in run_tests(project, old, INTEROP_UPDATE_BASELINE="1").stdout
+    assert note not in run_tests(project, old).stdout
+    for text in (project.read("interop-baseline.toml"), "format = 1"):
+        project.write("interop-baseline.toml", text)
+        done = run_tests(project, new, "-W", "error")
+        assert done.returncode == 0
+        assert f"{note} renamed:build" in done.stdout
+        assert " 1 warning " in done.stdout
+
+
 def test_parallel_tests_can_write_the_baseline_of_a_lambda(tmp_path):
     pytest.importorskip("xdist")
     project = Project(tmp_path, FORGETS_STEPS, ABORTS_ON_INT8)

@@ -18,6 +18,7 @@ class Verdict:
     passable: the rules that depend on this one can run, even though the status is a failure.
     gated: a stream gate worked in the check.
     ruined: CUDA can no longer be used in the process that ran the check, so the worker must restart.
+    lacks: for a pass, the optional features that the subject did without. See `Lacking`.
     """
 
     status: Status
@@ -29,6 +30,7 @@ class Verdict:
     gated: bool = False
     ruined: bool = False
     passable: bool = False
+    lacks: tuple[str, ...] = ()
 
 
 class Outcome(Exception):
@@ -45,6 +47,7 @@ class Outcome(Exception):
     blocks: ClassVar[bool] = False
     ruins: ClassVar[bool] = False
     passable: ClassVar[bool] = False
+    lacks: tuple[str, ...] = ()
 
     def __init__(self, message: str, expected: str = "", observed: str = "") -> None:
         super().__init__(message)
@@ -103,6 +106,19 @@ class Irrelevant(Unavailable):
     """The rule has nothing to say about this case."""
 
     applies = False
+
+
+class Lacking(Outcome):
+    """A pass, though the subject does without `features`, as it may. A baseline notices if it once had them.
+
+    Baselines store the names of the features, so those must not change.
+    """
+
+    status = "pass"
+
+    def __init__(self, message: str, *features: str) -> None:
+        super().__init__(message)
+        self.lacks = features
 
 
 def show(value: object, limit: int = 200) -> str:

@@ -4,10 +4,14 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 from conformance.ci.support import EXPORTED_VALUES
 from conformance.engine.in_worker import SubjectInfo
+from conformance.engine.options import Options
+from conformance.registry import EDITION, RULES
 from conformance.results import FAILURES, FINDINGS, NO_CASE, Result
+from conformance.rules.harness.attempt import NO_PLAIN_ARRAY
 
 _IMPORTED_VALUES = ".import.values"
 VALUE_RULES = (EXPORTED_VALUES, _IMPORTED_VALUES)  # how their ids end
@@ -17,6 +21,9 @@ _ADVICE = {
     "array exports no protocol. If it returns no array, wrap it in conformance.sums, fills or copies",
     EXPORTED_VALUES: "Have `make` return an array of the given values, in memory that this machine can read",
 }
+_ADVICE_ON_ACCEPTS = (
+    "If it needs another type or number of axes, put it in a Subject whose `accepts` says which"
+)
 
 
 def unchecked_values(label: str, info: SubjectInfo, results: Sequence[Result], *, so_far: bool) -> list[str]:
@@ -40,12 +47,30 @@ def unchecked_values(label: str, info: SubjectInfo, results: Sequence[Result], *
     return complaints
 
 
+def why_nothing_was_checked(results: Sequence[Result], options: Options) -> str:
+    """The end of a complaint, with the remedy if there is a likely one."""
+    reason = commonest_reason(results)
+    if NO_PLAIN_ARRAY in reason:
+        return f"{reason}. {_ADVICE_ON_ACCEPTS}"
+    chosen, latest = (
+        {RULES[rule].protocol for rule in each.rules()} for each in (options, replace(options, edition=None))
+    )
+    if (later := sorted(latest - chosen)) and not _refused_cases(results):
+        missing = f"edition {options.edition} has no rules for the {' or '.join(later)} protocol"
+        return f": {missing}, so try edition {EDITION}. Under the other protocols{reason}"
+    return reason
+
+
 def commonest_reason(results: Sequence[Result]) -> str:
     """The end of a complaint."""
-    # A refusal says what is wrong with the subject; a skip mostly says what it does not offer.
-    telling = [result for result in results if result.status == "unsupported"] or results
+    # The refusal of a case says what is wrong with the subject; the rest mostly say what it does not offer.
+    telling = _refused_cases(results) or [each for each in results if each.status == "unsupported"] or results
     reasons = Counter(result.message for result in telling if result.message).most_common(1)
     return f": {reasons[0][0]}" if reasons else ""
+
+
+def _refused_cases(results: Sequence[Result]) -> list[Result]:
+    return [result for result in results if result.status == "unsupported" and result.case != NO_CASE]
 
 
 def _protocol(result: Result) -> str:

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from conformance.ci.baseline import Baseline, Key
-from conformance.ci.evidence import commonest_reason, unchecked_values
+from conformance.ci.evidence import unchecked_values, why_nothing_was_checked
 from conformance.ci.observer import Observer
 from conformance.ci.settings import Settings
 from conformance.ci.support import Loss, Observation, find_losses
@@ -34,6 +34,8 @@ Progress = Callable[[str, int, int], object]
 def options_of(settings: Settings) -> Options:
     names = ("protocols", "select", "ignore", "cases", "edition", "timeout", "jobs")
     options = Options(**{name: value for name in names if (value := getattr(settings, name))})
+    if not options.rules() and replace(options, edition=None).rules():
+        raise UsageError(f"nothing to check: the chosen rules are all newer than edition {options.edition}")
     if not options.rules():
         raise UsageError("nothing to check: no rule is left by the chosen protocols, select and ignore")
     return options
@@ -155,7 +157,7 @@ class CiRun:
         elif "cuda" in self.settings.require and not self.environment()["gates_worked"]:
             errors.append("cuda is required, but no stream gate worked, so stream order went unchecked")
         if Report(list(records)).is_empty:
-            return [*errors, f"nothing was checked{commonest_reason(records)}"]
+            return [*errors, f"nothing was checked{why_nothing_was_checked(records, self.options)}"]
         return errors + self._unchecked_targets(records, so_far)
 
     def report(self, records: Sequence[ReportRecord], **details: Any) -> RunReport:
@@ -206,7 +208,8 @@ class CiRun:
                 continue
             own = [record for record in records if record.subject == subject.name]
             if Report(list(own)).is_empty and not is_narrowed:
-                errors.append(f"nothing was checked for {subject.label}{commonest_reason(own)}")
+                reason = why_nothing_was_checked(own, self.options)
+                errors.append(f"nothing was checked for {subject.label}{reason}")
             errors += unchecked_values(subject.label, subject.scheduler.info, own, so_far=so_far)
         return errors
 
@@ -286,5 +289,9 @@ def _failure(loss: Loss) -> ReportRecord:
     if verdict.status == "warn":
         details = f"{passed}, but now {verdict.message}", verdict.expected, verdict.observed
         return ReportRecord(*_key(loss), "fail", *details, was="pass", now="warn")
-    details = f"{passed}, and is no longer supported", "a pass", verdict.message
+    if verdict.lacks:
+        features = ", ".join(verdict.lacks)
+        details = f"{passed}, but now lacks {features}", f"a pass with {features}", verdict.message
+    else:
+        details = f"{passed}, and is no longer supported", "a pass", verdict.message
     return ReportRecord(*_key(loss), "fail", *details, was="pass", now="unsupported")

@@ -6,15 +6,15 @@ names the cases that it ran on, with `*` for the standard ones of an edition, an
 invariants are:
 
 - A case is claimed only if a run has tried it. A new edition, variant or machine claims nothing by itself.
-- A claimed case is lost when the library refuses it, or it turns into a warning. One that the machine cannot
-  run keeps its claim.
+- A claimed case is lost when the library refuses it, or it turns into a warning, or it passes without a
+  feature that the claim does not list as lacking. One that the machine cannot run keeps its claim.
 - Machines with and without a GPU have separate claims, since one function may make other arrays on each.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from conformance.engine.in_worker import UNFINISHED
@@ -49,11 +49,15 @@ class Scope(NamedTuple):
 
 
 class Claim(NamedTuple):
-    """The rule holds on `cases`, less `excepted`. `edition` says which cases a `*` stands for."""
+    """The rule holds on `cases`, less `excepted`. `edition` says which cases a `*` stands for.
+
+    lacks: pairs of a case and an optional feature without which it passes.
+    """
 
     edition: int
     cases: frozenset[str]
     excepted: frozenset[str] = frozenset()
+    lacks: frozenset[tuple[str, str]] = frozenset()
 
 
 Support = Mapping[Scope, Claim]
@@ -88,7 +92,19 @@ class Observation:
     is_erratic: bool = False
 
     def losses(self, support: Support) -> list[Loss]:
-        return self._refusals(support) + self._new_warnings(support)
+        return self._refusals(support) + self._new_warnings(support) + self._lost_features(support)
+
+    def _lost_features(self, support: Support) -> list[Loss]:
+        """Only this kind of machine's claim demands a feature, but either kind may have accepted its loss."""
+        if not (claim := support.get(self.scope)):
+            return []
+        accepted = claim.lacks | support.get(self.scope.on_other_machines, claim).lacks
+        return [
+            Loss(self.scope, case, replace(verdict, lacks=lost))
+            for case, verdict in self.verdicts.items()
+            if (lost := tuple(feature for feature in verdict.lacks if (case, feature) not in accepted))
+            and self._holds(claim, case)
+        ]
 
     def _new_warnings(self, support: Support) -> list[Loss]:
         """The other kind of machine may warn of other things, so only this kind's claim counts."""
@@ -128,7 +144,10 @@ class Observation:
         if not (passed or kept) and (is_whole or not old or old.cases <= self.tried.cases):
             return None
         excepted = {case for case, verdict in self.verdicts.items() if _is_refusal(verdict)}
-        new = self.tried._replace(excepted=self.misdescribed | excepted | (self.not_run - kept))
+        new = self.tried._replace(
+            excepted=self.misdescribed | excepted | (self.not_run - kept),
+            lacks=frozenset((case, feature) for case in passed for feature in self.verdicts[case].lacks),
+        )
         if not old:
             return new
         editions = [claim.edition for claim in (old, new) if self.scope.all_standard in claim.cases]
@@ -138,6 +157,7 @@ class Observation:
             standard.edition,
             frozenset(case for case in cases if case in standard.cases or not self._covers(standard, case)),
             new.excepted | {case for case in old.excepted if not self._covers(new, case)},
+            new.lacks | {(case, feature) for case, feature in old.lacks if case not in passed | excepted},
         )
 
     def _covers(self, claim: Claim, case: str) -> bool:

@@ -15,6 +15,7 @@ from conformance.registry import EDITION, RULES
 from conformance.results import suggest
 
 _REQUIRED = ("subject", "edition", "cases", "rules")
+_LACKS = 'written as lacks."RULE"."FEATURE" = ["CASE"]'
 
 
 def read_support(file: TomlFile) -> Support:
@@ -31,9 +32,9 @@ def read_support(file: TomlFile) -> Support:
 
 def write_support(support: Support) -> Iterator[tuple[str, str]]:
     """The subject and the text of each table."""
-    tables: dict[tuple[str, bool, str, int, tuple[str, ...]], dict[str, frozenset[str]]] = defaultdict(dict)
+    tables: dict[tuple[str, bool, str, int, tuple[str, ...]], dict[str, Claim]] = defaultdict(dict)
     for (subject, gpu, group, rule), claim in support.items():
-        tables[subject, gpu, group, claim.edition, tuple(sorted(claim.cases))][rule] = claim.excepted
+        tables[subject, gpu, group, claim.edition, tuple(sorted(claim.cases))][rule] = claim
     for (subject, gpu, group, edition, cases), rules in sorted(tables.items()):
         listed, without = _spelled(rules.keys(), rule_names(group, edition))
         shorten = case_names(group, edition).shorten
@@ -46,6 +47,7 @@ def write_support(support: Support) -> Iterator[tuple[str, str]]:
             array("rules", *listed),
             *[array("without", *without)] * any(without),
             *(array(f"except.{string(key)}", shorten(names)) for key, names in _exceptions(rules)),
+            *(array(f"lacks.{key}", shorten(names)) for key, names in _lacks(rules)),
         ]
         yield subject, "\n".join(lines)
 
@@ -59,16 +61,25 @@ def _claims(file: TomlFile, where: KeyPath, table: dict[str, Any]) -> Iterator[t
             return matches
         raise file.mistake((*where, *key), f"unknown rule {pattern!r}{suggest(pattern, RULES, always=True)}")
 
+    def listed(names: list[str]) -> set[str]:
+        return {case for name in names for case in cases.expand(name) or [name]}
+
     excepted: dict[str, set[str]] = defaultdict(set)
     for pattern, names in table.get("except", {}).items():
-        listed = {case for name in names for case in cases.expand(name) or [name]}
         for rule in expand(pattern, "except", pattern):
-            excepted[rule] |= listed
+            excepted[rule] |= listed(names)
+    lacks: dict[str, set[tuple[str, str]]] = defaultdict(set)
+    for pattern, features in table.get("lacks", {}).items():
+        for rule in expand(pattern, "lacks", pattern):
+            lacks[rule] |= {(case, feature) for feature, names in features.items() for case in listed(names)}
     without = {rule for pattern in table.get("without", ()) for rule in expand(pattern, "without")}
     for rule in (rule for pattern in table["rules"] for rule in expand(pattern, "rules")):
         if rule not in without:
             scope = Scope(table["subject"], table.get("gpu", False), group, rule)
-            yield scope, Claim(edition, frozenset(table["cases"]), frozenset(excepted[rule]))
+            yield (
+                scope,
+                Claim(edition, frozenset(table["cases"]), frozenset(excepted[rule]), frozenset(lacks[rule])),
+            )
 
 
 def _spelled(rules: Collection[str], names: Names) -> tuple[list[list[str]], list[list[str]]]:
@@ -86,11 +97,21 @@ def _spelled(rules: Collection[str], names: Names) -> tuple[list[list[str]], lis
     return listed, without
 
 
-def _exceptions(rules: Mapping[str, frozenset[str]]) -> list[tuple[str, frozenset[str]]]:
+def _exceptions(claims: Mapping[str, Claim]) -> list[tuple[str, frozenset[str]]]:
     """A case whose values a protocol does not carry is listed once, for all the rules of that protocol."""
+    rules = {rule: claim.excepted for rule, claim in claims.items()}
     common = {_protocol_pattern(rule): rules[rule] for rule in rules if rule.endswith(EXPORTED_VALUES)}
     own = {rule: names - common.get(_protocol_pattern(rule), frozenset()) for rule, names in rules.items()}
     return sorted((key, names) for key, names in (common | own).items() if names)
+
+
+def _lacks(claims: Mapping[str, Claim]) -> list[tuple[str, set[str]]]:
+    """The cases under each key of the form "RULE"."FEATURE"."""
+    cases = defaultdict(set)
+    for rule, claim in claims.items():
+        for case, feature in claim.lacks:
+            cases[f"{string(rule)}.{string(feature)}"].add(case)
+    return sorted(cases.items())
 
 
 def _protocol_pattern(rule: str) -> str:
@@ -98,17 +119,22 @@ def _protocol_pattern(rule: str) -> str:
 
 
 def _check_table(file: TomlFile, where: KeyPath, table: dict[str, Any]) -> None:
-    file.require_keys(where, _REQUIRED, optional=("gpu", "without", "except"))
+    file.require_keys(where, _REQUIRED, optional=("gpu", "without", "except", "lacks"))
     kinds = {
         "subject": (str, "a string"),
         "gpu": (bool, "true or false"),
         "edition": (int, "a number"),
         "except": (dict, 'written as except."RULE" = ["CASE"]'),
+        "lacks": (dict, _LACKS),
     }
     for key, (kind, description) in kinds.items():
         if key in table and type(table[key]) is not kind:
             raise file.mistake((*where, key), f"{key} must be {description}, not {table[key]!r}")
-    lists = [(key,) for key in ("cases", "rules", "without") if key in table]
+    lists: list[KeyPath] = [(key,) for key in ("cases", "rules", "without") if key in table]
+    for rule, features in table.get("lacks", {}).items():
+        if not isinstance(features, dict):
+            raise file.mistake((*where, "lacks", rule), f"lacks must be {_LACKS}, not {features!r}")
+        lists += [("lacks", rule, feature) for feature in features]
     for path in (*lists, *(("except", rule) for rule in table.get("except", ()))):
         file.require_strings((*where, *path))
     if not 1 <= table["edition"] <= EDITION:

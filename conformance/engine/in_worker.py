@@ -143,7 +143,7 @@ def run_check(
     second = _run(CHECKS[rule_id, role], lambda: replace(attempt, as_destination=True))
     if second.status in FINDINGS:
         second = replace(second, message=f"for the destination, {second.message}")
-    return min(verdict, second, key=lambda each: (STATUSES.index(each.status), not each.applies))
+    return min(verdict, second, key=lambda v: (STATUSES.index(v.status), not v.applies, not v.lacks))
 
 
 def _run(check: Check, argument: Callable[[], Sample | Attempt]) -> Verdict:
@@ -216,6 +216,7 @@ def _verdict_of(action: Callable[[], str | None], broken: Status) -> Verdict:
                 outcome.blocks,
                 ruined=outcome.ruins,
                 passable=outcome.passable,
+                lacks=outcome.lacks,
             )
         except Exception as error:
             verdict = Verdict("skipped", without_addresses(f"{UNFINISHED}: {show_error(error)}"))

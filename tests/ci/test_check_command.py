@@ -342,3 +342,19 @@ def test_ctrl_c_leaves_no_worker_behind(tmp_path, targets):
     assert process.returncode == 130
     assert b"Traceback" not in errors
     wait_until(lambda: not any(is_running(path.stem) for path in tmp_path.glob("*.pid")))
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ((), "takes no plain array .*needs 3 axes.* `accepts`"),
+        (("--edition", "1"), "edition 1 has no rules for the buffer protocol, so try edition"),
+        (("--edition", "1", "--protocol", "buffer"), "all newer than edition 1"),
+    ],
+)
+def test_a_buffer_kernel_on_which_nothing_is_checked_is_told_the_cause(tmp_path, flags, message):
+    project = Project(tmp_path)
+    project.write("kernel.py", "def take(obj):\n    memoryview(obj)\n    raise ValueError('needs 3 axes')")
+    done = project.interop("check", "--consumer", "kernel.py:take", *flags)
+    assert done.returncode == 2
+    assert re.search(message, done.stderr)

@@ -254,6 +254,9 @@ def test_numpys_baseline_is_short(tmp_path):
         ('"dlpack.copy.true"', '"dlpack.cpy.*"', "unknown rule 'dlpack.cpy.*"),
         ('"dlpack.copy.true"', '"dlpack.copy.true", "dlpack.copy.true"', "listed twice"),
         ("rules =", 'without = ["dlpack.cpy"]\nrules =', "unknown rule 'dlpack.cpy'"),
+        ("rules =", 'lacks."dlpack.copy.true" = ["int8"]\nrules =', "lacks must be written as"),
+        ("rules =", 'lacks."dlpack.copy.true".x = 1\nrules =', "x must be a list of strings"),
+        ("rules =", 'lacks."dlpack.cpy".x = []\nrules =', "unknown rule 'dlpack.cpy'"),
         ('["*"]', "[]", "give one or more cases"),
         ('["*"]', '"*"', "cases must be a list of strings"),
     ],
@@ -299,6 +302,21 @@ def test_a_warning_is_held_only_against_the_same_kind_of_machine():
     support = recorded({}, [seen({"a": "pass"})])
     assert lost(support, seen({"a": "warn"})) == ["a"]
     assert lost(support, seen({"a": "warn"}, gpu=True), replace(seen({"a": "warn"}), is_erratic=True)) == []
+
+
+def test_a_lack_is_remembered_until_the_case_runs_again_and_is_accepted_for_both_kinds_of_machine():
+    whole = seen({"a": "pass", "b": "pass"})
+    lacking = replace(whole, verdicts={"a": Verdict("pass", lacks=("x",)), "b": Verdict("pass")})
+    support = recorded({}, [whole, seen({"a": "pass"}, gpu=True)])
+    on_a_gpu = replace(lacking, scope=whole.scope.on_other_machines)
+    assert lost(support, lacking, on_a_gpu) == ["a", "a"]
+    support = recorded(
+        support, [lacking, seen({"b": "pass"}, narrow=True), seen({"a": "skipped", "b": "pass"})]
+    )
+    assert lost(support, whole, lacking, on_a_gpu) == []
+    assert lost(support, seen({"a": "unsupported"})) == ["a"]
+    assert lost(support, replace(whole, verdicts={"a": Verdict("pass", lacks=("x", "y"))})) == ["a"]
+    assert lost(recorded(support, [whole]), lacking) == ["a"]
 
 
 def test_host_memory_does_not_refute_what_was_found_on_a_gpu(tmp_path):

@@ -95,7 +95,7 @@ def keeps_the_read_only_flag(attempt: Attempt) -> str | None:
     controls=release.layout_controls(IMPORTS, STRIDES, f"{RELEASES}/released")
     | {"record-packed": (f"{RELEASES}/released", f"{IMPORTS}/record-packed")},
 )
-def releases_each_buffer_when_done(attempt: Attempt) -> None:
+def releases_each_buffer_when_done(attempt: Attempt) -> str | None:
     holder = [attempt.specimen(release.values_of_layout(attempt), spoil_on_release=True)]
     loans, values = holder[0].loans, holder[0].values
     try:
@@ -113,6 +113,7 @@ def releases_each_buffer_when_done(attempt: Attempt) -> None:
         what = "an imported"
     if not attempt.settles(lambda: all(loan.releases for loan in loans)):
         raise Leak(f"{what} buffer is never released", "a call of PyBuffer_Release", "none")
+    return release.note_refusal(attempt) if what == "a refused" else None
 
 
 consumer("buffer.int.wide", IMPORTS, on=wide.WIDE_SCENARIOS, controls=wide.wide_controls(IMPORTS, STRIDES))(

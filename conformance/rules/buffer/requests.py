@@ -13,7 +13,7 @@ from conformance.rules.buffer.fields import MEMBERS, OUTCOME, SOUND, Declined, r
 from conformance.rules.harness import memory
 from conformance.rules.harness.declare import producer
 from conformance.rules.harness.sample import Sample
-from conformance.verdicts import Broken, Harmful, Hazard, Irrelevant, Refused, show_error
+from conformance.verdicts import Broken, Harmful, Hazard, Irrelevant, Lacking, Refused, show_error
 
 CONTIGUOUS = "buffer.request.contiguous"
 WRITABLE = "buffer.request.writable"
@@ -60,6 +60,7 @@ def contiguous_requests_get_contiguous_memory(sample: Sample) -> None:
             if _bytes_of(layout) == elements:
                 continue
         raise Harmful(f"{name} gets other bytes than the array's", wanted, "other bytes")
+    _note_needless_refusals(sample, full, writable=False)
 
 
 @producer(WRITABLE, MEMBERS, on=_TELLING_CASES, after=(*SOUND, CONTIGUOUS, "buffer.data.read-only"))
@@ -78,6 +79,8 @@ def writable_requests_get_writable_memory(sample: Sample) -> None:
             and memory.is_read_only(sample, replace(layout, keep=None))
         ):
             raise Broken(f"{name} gets read-only memory as writable", "BufferError", "a buffer")
+    if not plain.readonly:
+        _note_needless_refusals(sample, plain, writable=True)
 
 
 @producer("buffer.request.members", MEMBERS, on=_TELLING_CASES, after=(*SOUND, CONTIGUOUS), unless=(MEMBERS,))
@@ -113,6 +116,22 @@ def _granted(sample: Sample) -> Iterator[tuple[str, buffer.View]]:
     for name, flags in REQUESTS.items():
         with suppress(Refused):
             yield name, request(sample.obj, flags)
+
+
+def _note_needless_refusals(sample: Sample, layout: Layout, *, writable: bool) -> None:
+    """Of the requests with PyBUF_WRITABLE, or of those without, the refused ones that `layout` would meet."""
+    refusals = {}
+    for name, flags in REQUESTS.items():
+        orders = buffer.orders_asked(flags)
+        if buffer.asks(flags, abi.WRITABLE) == writable and (
+            not orders or any(map(layout.is_compact, orders))
+        ):
+            try:
+                request(sample.obj, flags)
+            except Declined as declined:
+                refusals[name] = f"{name} is refused: {show_error(declined.error)}"
+    if refusals:
+        raise Lacking(next(iter(refusals.values())), *refusals)
 
 
 def _bytes_of(layout: Layout) -> bytes:

@@ -24,7 +24,7 @@ from conformance.rules.harness.compare import is_opaque
 from conformance.rules.harness.declare import consumer
 from conformance.rules.harness.writability import WRITABILITY_SCENARIOS, judge_writability
 from conformance.specimens import DLPackSpecimen
-from conformance.verdicts import Broken, Hazard, Irrelevant, NotOffered, Refused, show, show_error
+from conformance.verdicts import Broken, Hazard, Irrelevant, Lacking, NotOffered, Refused, show, show_error
 
 IMPORTS = "dlpack.import.values"
 STRIDES = "dlpack.strides.elements"
@@ -168,7 +168,7 @@ def reads_or_refuses_odd_widths(attempt: Attempt) -> str | None:
     try:
         result = attempt.take(attempt.specimen(room, fields=fields))
     except (Refused, AccidentalError) as refusal:
-        return refusal.observed or refusal.message
+        raise Lacking(refusal.observed or refusal.message, "the import") from None
     if (layout := attempt.layout_of(result)) is None:
         raise Irrelevant("the result does not show its type")
     taken = layout.dtype

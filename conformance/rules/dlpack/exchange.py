@@ -17,7 +17,17 @@ from conformance.rules.harness.declare import consumer, producer
 from conformance.rules.harness.lifetime import eventually, find_leak
 from conformance.rules.harness.sample import Sample
 from conformance.specimens import DLPackSpecimen, with_exchange_table
-from conformance.verdicts import Broken, Harmful, Hazard, Irrelevant, NotOffered, Outcome, Refused, show_error
+from conformance.verdicts import (
+    Broken,
+    Harmful,
+    Hazard,
+    Irrelevant,
+    Lacking,
+    NotOffered,
+    Outcome,
+    Refused,
+    show_error,
+)
 
 ATTRIBUTE = "dlpack.capi.attribute"
 SLOTS = "dlpack.capi.slots"
@@ -111,7 +121,8 @@ def table_passes_ownership(sample: Sample) -> str | None:
     except Outcome:
         raise
     except Exception as error:
-        return f"managed_tensor_to_py_object_no_sync refuses: {show_error(error)}"
+        note = f"managed_tensor_to_py_object_no_sync refuses: {show_error(error)}"
+        raise Lacking(note, "the import") from None
     with suppress(Refused):
         if export.deleter_calls and export.storage.holds(sample.export(array).layout().ptr):
             raise Harmful("the deleter runs while the new array is alive", "no call yet", "a call")

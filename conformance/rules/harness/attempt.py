@@ -50,6 +50,7 @@ from conformance.verdicts import (
 from interop import driver
 
 PLAIN = "plain"
+NO_PLAIN_ARRAY = "the consumer takes no plain array"
 UNALIGNED = "unaligned"
 OFF_BOUNDARY = "off-boundary"
 """A control that is not reported by itself: the plain array, one element past a 256-byte boundary."""
@@ -422,4 +423,4 @@ class Attempt:
             raise Unavailable(f"needs a GPU: {driver.unavailable_reason()}{error * (not reasons)}")
         if not reasons:
             raise NotOffered(f"the consumer does not read {self.protocol} from {self.kind} memory{error}")
-        raise Refused(f"the consumer takes no plain array in {self.kind} memory{error}")
+        raise Refused(f"{NO_PLAIN_ARRAY} in {self.kind} memory{error}")

@@ -10,7 +10,7 @@ from conformance.cases import Array, resolve_dtype
 from conformance.rules.harness import heap
 from conformance.rules.harness.attempt import STRIDE_SCENARIOS, Attempt
 from conformance.specimens import Storage
-from conformance.verdicts import Harmful, Irrelevant, Leak, Unavailable
+from conformance.verdicts import Harmful, Irrelevant, Lacking, Leak, Unavailable
 
 LAYOUTS = ("empty", "0-d", "fortran", "stepped", "reversed", "read-only", "off-boundary")
 """Scenarios that tend to take paths of their own through an import, such as a copy or an early return."""
@@ -40,6 +40,14 @@ def values_of_layout(attempt: Attempt) -> Array:
             "reversed": replace(plain, strides=(-itemsize,)),
         }
     return cases.get(attempt.scenario, attempt.case).values()
+
+
+def note_refusal(attempt: Attempt) -> str:
+    """The pass of a clean refusal. For the other layouts, the rules on values and strides show a refusal."""
+    note = "the consumer refuses, and keeps nothing"
+    if attempt.scenario == "off-boundary":
+        raise Lacking(note, "the import")
+    return note
 
 
 def judge_early_release(

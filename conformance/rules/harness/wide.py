@@ -21,7 +21,7 @@ from conformance.probes import Layout, Malformed, Unreadable
 from conformance.rules.harness.attempt import Attempt
 from conformance.rules.harness.compare import contrast, same_values
 from conformance.rules.harness.sample import Sample
-from conformance.verdicts import Harmful, Irrelevant, Refused, Unavailable
+from conformance.verdicts import Harmful, Irrelevant, Lacking, Refused, Unavailable
 
 WIDE_SCENARIOS = ("wide-empty", "wide-extent", "wide-stride")
 
@@ -47,7 +47,7 @@ def judge_wide_export(sample: Sample, layout_of: Callable[[Any], Layout]) -> str
     """`layout_of` exports one of the subject's arrays, and raises `Refused` if that is declined."""
     if sample.case is None:
         raise Irrelevant("needs a `make(values)`")
-    passed, refusals = [], []
+    passed, refusals = [], {}
     for form in _MESSAGES:
         try:
             narrow = _values(form, sample.case, _NARROW)
@@ -68,9 +68,11 @@ def judge_wide_export(sample: Sample, layout_of: Callable[[Any], Layout]) -> str
         except Malformed as error:
             raise Harmful(_MESSAGES[form], f"shape {wide.shape}", error.observed or error.message) from None
         except Refused as refusal:
-            refusals.append(refusal.message)
+            refusals[form] = refusal.message
+    if reason := next(iter(refusals.values()), None):
+        raise Lacking(reason, *(f"wide-{form}" for form in refusals)) if passed else Refused(reason)
     if not passed:
-        raise Refused(refusals[0]) if refusals else Irrelevant("`make` would copy a wide array whole")
+        raise Irrelevant("`make` would copy a wide array whole")
     return f"tried as: {', '.join(passed)}"
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from conformance import probes
 from conformance.rules.harness.attempt import AccidentalError, Attempt
 from conformance.subject import DLPACK
-from conformance.verdicts import Harmful, Hazard, Irrelevant, Refused
+from conformance.verdicts import Harmful, Hazard, Irrelevant, Lacking, Refused
 
 WRITABILITY_SCENARIOS = ("stays-read-only", "stays-writable")
 
@@ -29,7 +29,8 @@ def judge_writability(attempt: Attempt) -> str | None:
         raise Irrelevant("the result does not say whether it is writable")
     if readonly and True not in opinions:
         if attempt.protocol == DLPACK and not _has_read_only_arrays(attempt):
-            return "the flag is ignored, as the standard advises a library with no read-only arrays"
+            note = "the flag is ignored, as the standard advises a library with no read-only arrays"
+            raise Lacking(note, "read-only views")
         raise Hazard(
             "read-only memory becomes writable", "a read-only view, a copy or a refusal", "a writable view"
         )

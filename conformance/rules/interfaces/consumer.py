@@ -25,7 +25,7 @@ from conformance.rules.harness.declare import consumer
 from conformance.rules.harness.writability import WRITABILITY_SCENARIOS, judge_writability
 from conformance.specimens import ABSENT, ArrayStructSpecimen
 from conformance.specimens.storage import require_gpu
-from conformance.verdicts import Broken, Harmful, Irrelevant, NotOffered, Refused
+from conformance.verdicts import Broken, Harmful, Irrelevant, Lacking, NotOffered, Refused
 
 _REFUSED = object()
 _TYPES = ("bool", "byte-swapped", "record", "datetime", "read-only")
@@ -117,7 +117,7 @@ def does_not_drop_a_mask(attempt: Attempt) -> str | None:
     try:
         attempt.take(specimen)
     except (Refused, AccidentalError) as refusal:
-        return refusal.observed or refusal.message
+        raise Lacking(refusal.observed or refusal.message, "the import") from None
     if not valid.calls:
         raise Broken("the mask is dropped, so invalid elements pass for values", "an exception", "a result")
     return "the consumer reads the mask"
@@ -155,7 +155,7 @@ def holds_the_exporter(attempt: Attempt) -> str | None:
     if result is _REFUSED:
         if not attempt.settles(lambda: exporter() is None):
             raise Harmful("a refused exporter is never released", "no reference", "a leak")
-        return "the consumer refuses, and keeps nothing"
+        return release.note_refusal(attempt)
     if exporter() is None:
         if storage.layout.size and attempt.shares(result, storage):
             raise Broken(

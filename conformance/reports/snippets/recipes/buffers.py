@@ -131,6 +131,24 @@ def read_only_buffer() -> None:
     assert request(new_array()).readonly, "read-only memory is marked writable"
 
 
+@for_producers("buffer.request.writable", saying="now lacks")
+def writable_requests_are_met() -> None:
+    array = new_array()
+    request(array, FULL_RO | WRITABLE)
+    if memoryview(array).c_contiguous:
+        request(array, WRITABLE)
+
+
+@for_producers("buffer.request.contiguous", saying="now lacks")
+def contiguous_requests_are_met() -> None:
+    array = new_array()
+    full = request(array)
+    request(array, STRIDES)
+    for flags, order in ((0, b"C"), (ND, b"C"), (C_ORDER, b"C"), (F_ORDER, b"F"), (ANY_ORDER, b"A")):
+        if is_contiguous(ctypes.byref(full), order):
+            request(array, flags)
+
+
 @for_producers("buffer.request.contiguous")
 def contiguous_requests() -> None:
     array = new_array()

@@ -190,3 +190,18 @@ def test_a_subjects_text_stays_text():
     assert not {"script", "b", "i", "a"} & {element.tag for element in page.iter()}
     assert len(page.findall("h2")) == 5
     assert sum(SHOWN in block.text for block in page.findall("pre/code")) == 6
+
+
+def test_a_finding_of_a_buffer_consumer_gets_a_program(tmp_path):
+    project = Project(tmp_path)
+    source = """\
+        import numpy as np
+
+        def take(obj):
+            array = np.asarray(memoryview(obj))
+            return array.ravel("K").reshape(array.shape)
+    """
+    project.write("flat.py", source)
+    flags = ("--select", "buffer.strides", "--case", "consumer/fortran", "--markdown", "issues.md")
+    assert project.check("--consumer", "flat.py:take", *flags).returncode == 1
+    assert "This program shows the fault" in project.read("issues.md")

@@ -103,7 +103,7 @@ def _run(check: Callable[[InterfaceExport], str | None], prefix: str, sample: Sa
     export = InterfaceExport(sample, prefix)
     if sample.values is not None and isinstance(export.keys, dict):
         dtype, typestr = sample.values.dtype, export.keys.get("typestr")
-        if dtype.kind == "W" and isinstance(typestr, str) and typestr == dtype.str:
+        if dtype.str[1] == "W" and isinstance(typestr, str) and typestr == dtype.str:
             raise Irrelevant(f"ml_dtypes 0.6 itself gives {dtype} a kind that the interface lacks")
     return check(export)
 

@@ -31,7 +31,7 @@ cdef extern from "wakeup.h":
 
 PARKED_BYTES_VARIABLE = "INTEROP_PARKED_BYTES"
 cdef int64_t DEFAULT_PARKED_BYTES = 1 << 30
-cdef double SECONDS_BETWEEN_LOOKS = 0.002
+cdef double SECONDS_BETWEEN_LOOKS = 0.002, SECONDS_FOR_A_LOOK = 0.5
 
 parked = {}  # as a set of Releases, with the oldest first
 cdef dict newest_at = {}  # by address: an array that is parked many times counts once
@@ -134,8 +134,18 @@ cdef int release_oldest() except -1:
     return 0
 
 
+cdef int await_watcher() except -1:
+    """An owner that the background thread has taken off the list may still be dying there.
+
+    The wait is bounded, since that owner's destructor can need a lock that the caller holds.
+    """
+    if is_open() and looking.acquire(timeout=SECONDS_FOR_A_LOOK):
+        looking.release()
+    return 0
+
+
 cpdef Py_ssize_t release_parked(bint thorough=True) except -1:
-    """Let go of every parked owner that the device has finished with. It never waits.
+    """Let go of every parked owner that the device has finished with. It never waits for the device.
 
     This happens by itself within milliseconds. Call it where that is too late: before measuring memory,
     or before destroying a CUDA context.
@@ -152,6 +162,7 @@ cpdef Py_ssize_t release_parked(bint thorough=True) except -1:
     for release in list(parked):
         if may_go(release):
             let_go(release)
+    await_watcher()
     return len(parked)
 
 
@@ -188,7 +199,7 @@ cdef int release_marked() except -1:
 
 cdef int on_wakeup() except -1:
     release_marked()
-    return 0
+    return await_watcher()
 
 
 cdef int retry_failures() except -1:

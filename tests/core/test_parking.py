@@ -1,6 +1,8 @@
 """Parked owners, borrowed views and staging, against the stand-in driver."""
 
 import ctypes
+import threading
+import time
 import weakref
 
 import numpy as np
@@ -26,6 +28,24 @@ def test_an_owner_goes_with_no_further_call():
     assert not soon(lambda: producer.deleted, 0.05)
     variable("busy").value = False
     assert soon(lambda: producer.deleted == 1)
+
+
+@with_standin()
+def test_a_release_outlasts_one_that_the_background_thread_has_begun():
+    dying, dead = threading.Event(), []
+
+    def die_slowly():
+        dying.set()
+        time.sleep(0.02)
+        dead.append(True)
+
+    source = array(0, driver.create_stream())
+    weakref.finalize(source, die_slowly)
+    park(source)
+    del source
+    variable("busy").value = False
+    assert dying.wait(10)
+    assert (interop.release_parked(), dead) == (0, [True])
 
 
 @pytest.mark.parametrize("protocol", [None, "buffer"])

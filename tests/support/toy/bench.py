@@ -14,7 +14,13 @@ from support.fake_cuda import simulated_gpu
 from support.toy import sound
 from support.toy.faults import FAULTS
 
-for module in ("dlpack_producers", "interface_producers", "consumers", "buffers"):
+for module in (
+    "dlpack_producers",
+    "interface_producers",
+    "dlpack_consumers",
+    "interface_consumers",
+    "buffers",
+):
     import_module(f"support.toy.{module}")
 
 SUBJECTS = {name: fault.subject for name, fault in FAULTS.items()} | sound.CLEAN | sound.UNUSUAL

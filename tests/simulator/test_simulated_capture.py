@@ -56,6 +56,8 @@ def test_what_voids_a_capture():
     cu.use()
     stream, (other, second) = cu.StreamCreate(0), cu.streams(2)
     event = cu.EventCreate(2)
+    begin(stream)
+    graph = cu.StreamEndCapture(stream)
     begin(second, RELAXED)
 
     def query_a_captured_event():
@@ -66,6 +68,7 @@ def test_what_voids_a_capture():
         (lambda: cu.StreamSynchronize(stream), "STREAM_CAPTURE_UNSUPPORTED"),
         (lambda: cu.StreamQuery(other), "STREAM_CAPTURE_UNSUPPORTED"),
         (lambda: cu.MemAlloc(8), "STREAM_CAPTURE_UNSUPPORTED"),
+        (lambda: cu.GraphInstantiate(graph, 0), "STREAM_CAPTURE_UNSUPPORTED"),
         (lambda: cu.order(other, stream), "STREAM_CAPTURE_ISOLATION"),
         (lambda: cu.EventRecord(event, 1), "STREAM_CAPTURE_IMPLICIT"),
         (query_a_captured_event, "CAPTURED_EVENT"),
@@ -82,6 +85,7 @@ def test_what_voids_a_capture():
         with refused("STREAM_CAPTURE_INVALIDATED"):
             cu.StreamEndCapture(stream)
     cu.StreamDestroy(second)
+    cu.GraphDestroy(graph)
     assert simulator.live()["graphs"] == 0
 
 

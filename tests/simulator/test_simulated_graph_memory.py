@@ -1,6 +1,7 @@
 """Memory that a captured graph allocates, by the rules that cuda.h gives for its nodes."""
 
 import pytest
+from cuda.bindings import driver
 
 from conformance import simulator
 
@@ -128,3 +129,14 @@ def test_such_a_graph_has_one_executable_and_a_block_that_it_frees_has_no_other_
         cu.MemFreeAsync(memory, stream)
     with refused("INVALID_VALUE"):
         capture(stream, lambda: cu.MemFreeAsync(memory, stream))
+
+
+@simulated
+def test_it_belongs_to_no_pool():
+    cu.use()
+    (stream,) = cu.streams(1)
+    graph, memory = allocate(stream)
+    run(graph, stream)
+    its_pool = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE
+    pools = [int(cu.PointerGetAttribute(its_pool, each)) for each in (memory, cu.MemAllocAsync(8, stream))]
+    assert list(map(bool, pools)) == [False, True]

@@ -94,6 +94,7 @@ int cuGraphInstantiateWithFlags(Handle *executable, Handle graph, uint64_t flags
     REQUIRE(!(flags & AUTO_FREE && flags & DEVICE_LAUNCH), INVALID_VALUE);
     if (flags & DEVICE_LAUNCH) return simulator_refuse("cuGraphInstantiate for a launch from the device");
     if (find_capture(graph)) return simulator_refuse("cuGraphInstantiate during the graph's capture");
+    TRY(check_no_capture_forbids());
     Graph *source = found->holder->graph;
     REQUIRE(!source->executables || !has_memory_nodes(source), INVALID_VALUE);
     GraphHandle *made = new_handle(source, EXECUTABLE);

@@ -137,7 +137,7 @@ static int describe(const Block *block, Handle address, int attribute, void *ans
         case RANGE_START: *(Handle *)answer = block->address; break;
         case RANGE_SIZE: *(size_t *)answer = block->size; break;
         case IS_MAPPED: *(bool *)answer = is_known; break;
-        case ITS_POOL: *(Handle *)answer = block->pool; break;
+        case ITS_POOL: *(Handle *)answer = block->is_of_a_graph ? 0 : block->pool; break;
         default: return refuse_attribute(attribute);
     }
     return SUCCESS;

@@ -25,6 +25,7 @@ _HOST_WAITS = {
     "numba": "stream.synchronize()",
     "jax": "result.block_until_ready()",
 }
+_CURAND_KERNEL = "gen_sequenced<"
 
 
 def fix_for(kind: Kind, first: Access, second: Access, hand_off: HandOff | None) -> str:
@@ -97,6 +98,8 @@ def _alternative(kind: Kind, first: Access, second: Access, hand_off: HandOff | 
     before, after = _framework(first), _framework(second)
     writes = kind != "read-after-write"
     if before == after:
+        if kind == "write-after-write" and _CURAND_KERNEL in first.operation:
+            return "Or give each stream a random generator of its own, since each draw updates its state."
         if writes and after == "torch":
             return (
                 "If the first tensor had died and its block was reused, "

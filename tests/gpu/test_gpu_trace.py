@@ -3,6 +3,8 @@
 import json
 import subprocess
 import sys
+import time
+from contextlib import nullcontext
 
 import pytest
 
@@ -14,7 +16,7 @@ from conformance.matrix.snippets import hand_offs
 from interop import driver
 
 from support.isolation import ROOT
-from support.rigs import FRAMEWORKS, PAIRS, N, gate, rig
+from support.rigs import FRAMEWORKS, PAIRS, N, drains, gate, rig
 from support.sound_programs import PROGRAMS
 
 pytestmark = pytest.mark.gpu
@@ -102,6 +104,47 @@ def test_a_block_is_reused_under_a_reader(source, target, ordered):
         later = [producer.full(9, producer.stream) for _ in range(4)]
     assert ordered or address in map(producer.ptr, later)
     assert summary(traced) == ([] if ordered else [("write-after-read", target, source)])
+
+
+@with_control
+def test_a_plain_free_of_a_pools_memory(ordered):
+    cupy, stream = rig("cupy").cupy, rig("cupy").stream
+    with conformance.trace() as traced:
+        address = cupy.cuda.runtime.mallocAsync(256, stream.ptr)
+        cupy.cuda.runtime.memsetAsync(address, 1, 256, stream.ptr)
+        time.sleep(0.2)  # The work is done, but nothing has said so.
+        if ordered:
+            stream.synchronize()
+        cupy.cuda.runtime.free(address)
+    assert [race.second.operation for race in traced.races] == ([] if ordered else ["cuMemFree"])
+
+
+def test_two_streams_race_for_the_state_of_one_random_generator():
+    made, count = rig("cupy"), 1 << 16  # Two smaller draws use different parts of the state.
+
+    def draw(holding):
+        generator = made.cupy.random.RandomState(1)
+        for stream in (made.stream, made.second_stream):
+            with stream:
+                generator.standard_normal(count)
+            stream.synchronize()
+        with holding:
+            with made.stream:
+                first = generator.standard_normal(count)
+            drains(made.stream)
+            with made.second_stream:
+                generator.standard_normal(count)
+            assert drains(made.second_stream)
+        return made.values(first).tolist()
+
+    assert draw(nullcontext()) != draw(gate(made.stream))
+    with conformance.trace() as traced:
+        generator = made.cupy.random.RandomState(1)
+        generator.standard_normal(count).get()
+        for stream in (made.stream, made.second_stream):
+            with stream:
+                generator.standard_normal(count)
+    assert ["generator of its own" in race.fix for race in traced.races] == [True]
 
 
 @with_control

@@ -72,6 +72,7 @@ def by(library):
         (WAR, access("torch", "cuMemcpyAsync"), access("numpy", stream=None), None, ["host wait", "pinned"]),
         (RAW, access("numba"), access("torch"), None, ["array.bind(other)"]),
         (WAW, access("cupy", "cuMemAllocAsync"), access("cupy"), None, ["wait_event", "allocated it"]),
+        (WAW, access("cupy", "void gen_sequenced<float>()"), access("cupy"), None, ["generator of its own"]),
         (RAW, access("cupy", stream=None), access("torch"), None, ["one thread"]),
     ],
 )

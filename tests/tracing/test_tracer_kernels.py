@@ -5,7 +5,6 @@ import pytest
 
 import conformance
 from conformance import simulator
-from conformance.tracing import tracer
 
 from support import toy_gpu as gpu
 from support.simulated import call, on_simulator
@@ -191,6 +190,61 @@ def test_a_concatenation_reads_as_many_of_its_list_as_its_grid_has_rows():
     assert [race.address for race in traced.races] == [x]
 
 
+@pytest.mark.parametrize(
+    ("struct", "between", "after"),
+    [
+        ("18TensorListMetadataILi2EE", 0, 8),
+        ("28TensorListScalarListMetadataIfLi2EE", 256, 0),
+        ("28TensorListScalarListMetadataIdLi2EE", 512, 0),
+        ("32FusedOptimizerTensorListMetadataILi2EE", 512, 8),
+    ],
+)
+@on_simulator()
+def test_lists_of_tensors_are_used_as_far_as_their_table_says(struct, between, after):
+    (first, second), outs, x, y, stale = (
+        gpu.streams(),
+        gpu.allocate(1024),
+        *(gpu.allocate() for _ in range(3)),
+    )
+
+    def body(fields):
+        for out in fields[: fields[-1] + 1]:
+            store(out, noise(1))
+
+    name = f"_ZN2at6native25multi_tensor_apply_kernelINS1_{struct}EEvT_"
+    kernel = Kernel(name, f"PPP488xPPP488x{512 + between}xB{1599 + after}x", body)
+    with conformance.trace() as traced:
+        for index in range(70):  # the launches after these are not measured
+            kernel(second, (outs + 4 * index, outs + 512, stale, x, y, y, 2))
+        call("cuCtxSynchronize")
+        kernel(second, (outs, outs + 512, stale, x, y, stale, 1))
+        write(first, stale)
+        read(first, x)
+        write(first, y)
+        read(first, outs + 512)
+    found = [(race.kind, race.address) for race in traced.races]
+    assert found == [("write-after-read", y), ("read-after-write", outs + 512)]
+    assert launches(traced) == (73, 0, 0)
+
+
+@on_simulator()
+def test_a_list_of_an_unknown_layout_counts_only_where_it_is_seen_to_be_written():
+    (first, second), outs, stale = gpu.streams(), gpu.allocate(1024), gpu.allocate()
+
+    def body(fields):
+        for out in fields[1 : 1 + fields[0]]:
+            store(out, noise(1))
+
+    kernel = Kernel("_Z25multi_tensor_apply_kernelIiEvT_", "qPP", body)
+    with conformance.trace() as traced:
+        for index in range(70):
+            kernel(second, (2, outs + 4 * index, stale))
+        call("cuCtxSynchronize")
+        kernel(second, (1, outs, stale))
+        write(first, stale)
+    assert kinds(traced) == []
+
+
 @on_simulator()
 def test_a_sum_that_leaves_its_output_as_it_was_still_reads_its_input():
     (first, second), x, out = gpu.streams(), gpu.allocate(), gpu.allocate()
@@ -278,18 +332,6 @@ def test_a_range_of_numbers_is_written_from_its_first_element():
             kernel(first, x)
             consumer(second, x, y, 32)
         assert kinds(traced) == ["read-after-write"], dtype
-
-
-@on_simulator()
-def test_a_read_covers_an_array_that_was_handed_off():
-    (first, second), x, y, kernel = gpu.streams(), gpu.allocate(), gpu.allocate(), scale()
-    for count, expected in [(64, ["read-after-write"]), (32, [])]:
-        with conformance.trace() as traced:
-            write(first, x + 128, 128)
-            tracer.note_hand_off(x, 256, 64, "torch", "__dlpack__")
-            kernel(second, x, y, count)
-        assert kinds(traced) == expected
-        assert all((r.hand_off.library, r.hand_off.file) == ("torch", __file__) for r in traced.races)
 
 
 @on_simulator()

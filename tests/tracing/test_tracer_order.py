@@ -232,6 +232,25 @@ def test_a_free_on_a_stream_races_with_a_pending_read():
 
 
 @on_simulator()
+def test_a_plain_free_of_a_pools_memory_waits_for_nothing():
+    (owner, other), x = gpu.streams(), gpu.allocate()
+    with conformance.trace() as traced:
+        write(owner, x)
+        call("cuMemFree_v2", made_by("cuMemAllocAsync", 256, owner))
+        read(other, x)
+    assert kinds(traced) == ["read-after-write"]
+    for waits in (False, True):
+        with conformance.trace() as traced:
+            address = made_by("cuMemAllocAsync", 256, owner)
+            read(owner, address + 100)
+            if waits:
+                call("cuStreamSynchronize", owner)
+            call("cuMemFree_v2", address)
+        found = [(race.kind, race.second.operation, race.second.stream) for race in traced.races]
+        assert found == ([] if waits else [("write-after-read", "cuMemFree", None)])
+
+
+@on_simulator()
 def test_columns_of_one_matrix_do_not_race():
     (first, second), source, matrix = gpu.streams(), gpu.allocate(), gpu.allocate()
     for column, expected in [(8, []), (7, ["write-after-write"])]:

@@ -161,7 +161,7 @@ void tracer_stop(void) {
     list_streams();
     forget_memory(0, UINTPTR_MAX);
     clear_launches();
-    clear_waits();
+    clear_waits(false);
     clear_streams(true);
     clear_samplers(!captures); /* a free waits for the device, so beside a capture they are left */
     end_all_turns();

@@ -98,13 +98,14 @@ void fill_rows(Call *call) {
 /* Such a value is a signal, which is meant to be read at any time. */
 void write_value(Call *call) { note_unknown_work(stream_of(call), call); }
 
-/* These frees wait for the device, so they race with nothing. */
+/* These frees wait for the device, and so race with nothing, unless the memory is a pool's. */
 void before_free(Call *call) {
     Block block = block_at(call->words[0]);
     if (!block.size) return;
-    forget_memory(block.start, block.start + block.size);
-    if (block.is_pinned) await_all(call);
+    if (is_from_pool(block.start)) note_free_by_host((Span){block.start, block.start + block.size, 0}, call);
+    else if (block.is_pinned) await_all(call);
     else await_device(call);
+    forget_memory(block.start, block.start + block.size);
 }
 
 void before_unmap(Call *call) { forget_memory(call->words[0], call->words[0] + call->words[1]); }

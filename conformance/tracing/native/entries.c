@@ -5,7 +5,7 @@ static void lose_contexts(bool still_exist) {
     forget_memory(0, UINTPTR_MAX);
     forget_kernels(NULL);
     clear_samplers(still_exist);
-    clear_waits();
+    clear_waits(true);
     clear_streams(still_exist);
 }
 

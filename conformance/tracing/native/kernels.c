@@ -86,14 +86,20 @@ static bool pack(char *packed, const Kernel *kernel, void **values, void **extra
     return buffer && memcpy(packed, buffer, smaller(size, kernel->size));
 }
 
+static bool holds_number(const char *packed, size_t size, uint32_t number) {
+    for (size_t at = 0; at + 4 <= size; at += 4)
+        if (!memcmp(packed + at, &number, 4)) return true;
+    return false;
+}
+
 /* A read leaves no mark. It covers a whole array if that was handed off and the kernel is told its length,
  * and otherwise only the first element is certain. */
-static size_t read_size(uintptr_t address, const char *packed, size_t size) {
-    const HandOff *hand_off = hand_off_at(address);
-    if (!hand_off || hand_off->start != address || hand_off->count > UINT32_MAX) return 1;
-    for (size_t at = 0; at + 4 <= size; at += 4)
-        if (!memcmp(packed + at, &(uint32_t){hand_off->count}, 4)) return hand_off->size;
-    return 1;
+static size_t read_size(const Kernel *kernel, size_t word, const uint64_t *words) {
+    const HandOff *hand_off = hand_off_at(words[word]);
+    if (!hand_off || hand_off->start != words[word] || hand_off->count > UINT32_MAX) return 1;
+    bool is_told = has_known_reads(kernel) ? reads_elements(kernel, word, words, hand_off->count)
+                                           : holds_number((const char *)words, kernel->size, hand_off->count);
+    return is_told ? hand_off->size : 1;
 }
 
 static int by_address(const void *one, const void *other) {
@@ -117,7 +123,7 @@ bool read_launch(Launch *launch, Kernel *kernel, const LaunchConfig *config, voi
     launch->count = 0;
     for (size_t i = 0; i < kernel->size / 8; i++) {
         const Word *word = &kernel->words[i];
-        bool is_input = is_known_input(kernel, i, config);
+        bool is_input = is_known_input(kernel, i, words, config);
         bool is_used = is_input || word->is_trusted || word->was_written;
         bool is_guessed = i - kernel->operands.first < kernel->operands.count;
         bool is_on_trial = !kernel->has_known_operands && kernel->measurements < TRIES_IN_STRUCTS;
@@ -128,10 +134,10 @@ bool read_launch(Launch *launch, Kernel *kernel, const LaunchConfig *config, voi
             kernel->has_doubtful_words = true;
             break;
         }
+        size_t column = is_input && kernel->lists.rows ? i % kernel->lists.columns : 0;
         launch->pointers[launch->count++] = (Pointer){
-            .word = i, .address = words[i], .room = block.start + block.size - words[i],
-            .read_size = read_size(words[i], packed, kernel->size), .is_pinned = block.is_pinned,
-            .is_input = is_input};
+            .word = i - column, .address = words[i], .room = block.start + block.size - words[i],
+            .read_size = read_size(kernel, i, words), .is_pinned = block.is_pinned, .is_input = is_input};
     }
     share_out_room(launch);
     uint64_t identity[] = {kernel->handle, kernel_era, launch->count};

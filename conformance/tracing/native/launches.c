@@ -146,6 +146,7 @@ static Role role_of(const Kernel *kernel, const Pointer *pointer, const Span *ch
     const Word *word = &kernel->words[pointer->word];
     bool always_writes = word->was_written && !word->was_kept;
     if (word->is_output || (kernel->is_elementwise && always_writes)) return WRITES;
+    if (kernel->lists.rows && pointer->is_input && always_writes && !change) return WRITES;
     /* Even if it writes, all that races with a read races with it. */
     if (pointer->is_input) return READS;
     if (kernel->is_elementwise) return word->is_trusted ? READS : DOUBTFUL;
@@ -155,8 +156,17 @@ static Role role_of(const Kernel *kernel, const Pointer *pointer, const Span *ch
     return is_input && word->is_trusted && !word->was_written ? READS : DOUBTFUL;
 }
 
+/* To an unknown kernel, a length may be only a bound. So it is taken to read no more than it writes. */
+static size_t longest_read(const Kernel *kernel, const Launch *launch, const Span *changes) {
+    size_t longest = has_known_reads(kernel) ? SIZE_MAX : 1;
+    for (size_t i = 0; changes && i < launch->count; i++)
+        if (changes[i].end - changes[i].start > longest) longest = changes[i].end - changes[i].start;
+    return longest;
+}
+
 static void note_accesses(Stream *stream, const Kernel *kernel, const Launch *launch, const Span *changes) {
     size_t changed = changes ? count_changes(launch, changes) : 0, noted = 0, doubts = 0;
+    size_t longest = longest_read(kernel, launch, changes);
     /* Writes go first, so that an update in place is reported as a write. */
     for (size_t i = 0; changes && i < launch->count; i++)
         if (changes[i].end) note_access(stream, changes[i], WRITE), noted++;
@@ -165,7 +175,8 @@ static void note_accesses(Stream *stream, const Kernel *kernel, const Launch *la
         const Span *change = changes ? change_at(launch, changes, i) : NULL;
         if (change && change->start == pointer->address) continue;
         Role role = role_of(kernel, pointer, change, changed);
-        Span span = {pointer->address, pointer->address + (role == READS ? pointer->read_size : 1), 0};
+        size_t size = role == READS ? smaller(pointer->read_size, longest) : 1;
+        Span span = {pointer->address, pointer->address + size, 0};
         if (role != DOUBTFUL) note_access(stream, span, role == READS ? READ : WRITE);
         noted += role != DOUBTFUL;
         doubts += role == DOUBTFUL && !(change && change->end) && !kernel->has_known_operands;

@@ -25,6 +25,11 @@ typedef struct {
     size_t first, count, output;
 } Operands;
 
+/* Rows of addresses. All tensors of a row are used alike, so its first Word stands for them. */
+typedef struct {
+    size_t rows, columns, table_at;
+} Lists;
+
 typedef struct {
     uint64_t handle;
     size_t size, parameter_count;
@@ -32,10 +37,12 @@ typedef struct {
     Word *words;
     unsigned measurements, skipped; /* new launches since the last measurement */
     Operands operands;
+    Lists lists;
     bool has_known_operands;
     bool is_elementwise; /* it is known to touch the very address of each of its pointers */
     bool adds_offsets;   /* it has written far from a pointer, so it may read far from one too */
-    bool is_reduction, is_concatenation; /* PyTorch's */
+    bool is_contiguous, is_reduction, is_concatenation; /* PyTorch's */
+    bool is_cub_reduction;
     bool waits_for_host; /* it spins until the host has queued more work, so nothing may wait for it */
     bool has_doubtful_words, outlasts_patience;
 } Kernel;
@@ -68,11 +75,19 @@ bool read_launch(Launch *launch, Kernel *kernel, const LaunchConfig *config, voi
 /* Returns whether it found the kernel's `operands`, in which case no other word is to be trusted. */
 bool recognize(Kernel *kernel, const char *name);
 void trust_operands(Kernel *kernel);
-bool is_known_input(const Kernel *kernel, size_t word, const LaunchConfig *config);
+bool is_known_input(const Kernel *kernel, size_t word, const uint64_t *words, const LaunchConfig *config);
 /* Whether a parameter may be the base of an array whose first element is not read. */
 bool may_be_table(const char *name, size_t parameter);
 /* Trusts the operands if a launch's parameters show that the layout is the expected one. */
 void confirm_layout(Kernel *kernel, const uint64_t *words);
+bool has_known_reads(const Kernel *kernel);
+/* Whether such a kernel goes through `count` different elements from the address in this word on. */
+bool reads_elements(const Kernel *kernel, size_t word, const uint64_t *words, size_t count);
+
+/* tensor_lists.c */
+
+void recognize_lists(Kernel *kernel, const char *name);
+bool is_in_lists(const Lists *lists, size_t word, const uint64_t *words, const LaunchConfig *config);
 
 /* products.c */
 

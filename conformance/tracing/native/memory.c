@@ -1,6 +1,12 @@
 /* Asks the driver which allocation holds an address. */
 #include "shared.h"
 
+bool is_from_pool(uintptr_t address) {
+    enum { ITS_POOL = 17 };
+    Handle pool = 0;
+    return !cuda.cuPointerGetAttributes(1, (int[]){ITS_POOL}, (void *[]){&pool}, address) && pool;
+}
+
 Block block_at(uintptr_t address) {
     enum { MEMORY_TYPE = 2, IS_MANAGED = 8, RANGE_START = 11, RANGE_SIZE = 12 };
     int asked[] = {MEMORY_TYPE, IS_MANAGED, RANGE_START, RANGE_SIZE};

@@ -92,6 +92,19 @@ Access note_access(const Stream *stream, Span span, Use use) {
     return access;
 }
 
+void note_free_by_host(Span span, const Call *call) {
+    const Step *step = note_step(WORK, NULL, origin_here(call->operation, false));
+    Access freeing = {.start = span.start, .end = span.end, .use = WRITE, .step = step->number,
+                      .origin = step->origin};
+    const Timeline now = {.clock = host.clock};
+    const Access *rival;
+    /* To free what was never used harms nothing, even before its stream has reached the allocation. */
+    for (size_t index = 0; (rival = order_next_rival(&order, &now, &freeing, &index));) {
+        const Origin *origin = rival->origin;
+        if (strncmp(origin->operation, "cuMemAlloc", 10)) note_race(rival, &freeing);
+    }
+}
+
 void note_hand_off(HandOff hand_off) { hand_offs[hand_off_count++ % RECENT_HAND_OFFS] = hand_off; }
 
 const HandOff *hand_off_at(uintptr_t address) {

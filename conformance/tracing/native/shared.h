@@ -56,6 +56,7 @@ typedef struct {
 } Block;
 
 Block block_at(uintptr_t address);
+bool is_from_pool(uintptr_t address);
 
 /* streams.c */
 
@@ -126,7 +127,7 @@ void await_stream(Call *call), await_event(Call *call), await_both_events(Call *
 void await_device(Call *call), await_all(Call *call), host_learns(Call *call);
 void before_host_function(Call *call), after_host_function(Call *call);
 void learn_from_host_functions(void);
-void clear_waits(void);
+void clear_waits(bool trace_goes_on);
 
 /* races.c */
 
@@ -144,6 +145,8 @@ void note_work(Stream *stream, const Call *call);
 bool note_unknown_work(Stream *stream, const Call *call);
 Access note_access(const Stream *stream, Span span, Use use);
 void note_race(const Access *first, const Access *second);
+/* The host frees memory, and waits for nothing. */
+void note_free_by_host(Span span, const Call *call);
 void note_hand_off(HandOff hand_off);
 /* The latest hand-off that holds this address, or NULL. */
 const HandOff *hand_off_at(uintptr_t address);

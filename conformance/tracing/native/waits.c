@@ -190,9 +190,9 @@ void learn_from_host_functions(void) {
     }
 }
 
-void clear_waits(void) {
+void clear_waits(bool trace_goes_on) {
     index_clear(&events, free_event);
-    graphs_may_wait = false;
+    graphs_may_wait &= trace_goes_on;
     learn_from_host_functions();
     arrivals = NULL; /* the streams will yet write to those that are left */
 }

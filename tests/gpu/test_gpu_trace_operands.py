@@ -133,7 +133,7 @@ READS = {
 }
 
 
-@pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "int32"])
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "int64"])
 @pytest.mark.parametrize("reader", ["torch", "cupy"])
 @pytest.mark.parametrize("name", READS)
 def test_how_much_of_an_exported_array_is_read(name, reader, dtype):

@@ -1,6 +1,9 @@
 """The built-in subjects. A library's fault is reported if, and only if, it shows without the suite."""
 
+import fcntl
 import functools
+import os
+import pickle
 from importlib import import_module
 
 import pytest
@@ -15,17 +18,31 @@ from conformance.results import FAILURES, FINDINGS
 from support.reproductions import REPRODUCTIONS
 
 GPU = pytest.mark.gpu
+pytestmark = pytest.mark.timeout(900)
 
 
-@functools.cache
-def report_on(library):
-    if library not in installed_builtins():
-        pytest.skip(f"{library} is not installed")
-    return conformance.check(library)
+@pytest.fixture(scope="module")
+def report_on(tmp_path_factory):
+    """On a GPU a whole check takes minutes, so the processes of one run share each report."""
+    own = tmp_path_factory.getbasetemp()
+    shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+
+    @functools.cache
+    def report(library):
+        if library not in installed_builtins():
+            pytest.skip(f"{library} is not installed")
+        stored = shared / f"report-{library}.pickle"
+        with open(f"{stored}.lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not stored.exists():
+                stored.write_bytes(pickle.dumps(conformance.check(library)))
+        return pickle.loads(stored.read_bytes())
+
+    return report
 
 
-def result_of(library, rule, case):
-    return next((r for r in report_on(library).results if (r.rule, r.case) == (rule, case)), None)
+def result_of(report, rule, case):
+    return next((r for r in report.results if (r.rule, r.case) == (rule, case)), None)
 
 
 def load(library):
@@ -49,8 +66,10 @@ def worker_for():
         for library, rule, case, gpu, function in REPRODUCTIONS
     ],
 )
-def test_a_fault_is_reported_exactly_where_it_reproduces(worker_for, library, rule, case, reproduce):
-    result = result_of(library, rule, case)
+def test_a_fault_is_reported_exactly_where_it_reproduces(
+    report_on, worker_for, library, rule, case, reproduce
+):
+    result = result_of(report_on(library), rule, case)
     worker = worker_for(library)
     try:
         is_present = worker.call(reproduce, timeout=120)
@@ -72,7 +91,7 @@ def test_a_fault_is_reported_exactly_where_it_reproduces(worker_for, library, ru
         *(pytest.param(name, marks=GPU) for name in ("cupy", "numba")),
     ],
 )
-def test_every_check_of_a_built_in_subject_finishes(library):
+def test_every_check_of_a_built_in_subject_finishes(report_on, library):
     results = report_on(library).results
     assert not [result for result in results if UNFINISHED in result.message or result.status == "timeout"]
     assert len({(result.rule, result.case) for result in results}) == len(results)
@@ -80,25 +99,25 @@ def test_every_check_of_a_built_in_subject_finishes(library):
     assert roles == {False, True}
 
 
-def test_numpy_has_no_failure_that_does_not_reproduce():
+def test_numpy_has_no_failure_that_does_not_reproduce(report_on):
     report = report_on("numpy")
     assert {result.rule for result in report.results if result.status in FAILURES} <= {"dlpack.deleter.gil"}
     assert len({result.rule for result in report.results if result.status == "pass"}) >= 30
 
 
-def test_interop_is_clean():
+def test_interop_is_clean(report_on):
     assert report_on("interop").findings == []
 
 
 @GPU
-def test_interop_is_clean_on_a_gpu():
+def test_interop_is_clean_on_a_gpu(report_on):
     report = report_on("interop")
     assert report.findings == []
     for rule, case in (
         ("dlpack.stream.order", "cuda/float32"),
         ("cai.sync.before-use", "consumer/pending-write"),
     ):
-        assert result_of("interop", rule, case).message == "ordered on the device"
+        assert result_of(report, rule, case).message == "ordered on the device"
 
 
 @GPU
@@ -116,8 +135,8 @@ def test_interop_is_clean_on_a_gpu():
         ("numba", "cai.sync.before-use", "consumer/pending-write", "pass", "blocking the host"),
     ],
 )
-def test_the_gate_tells_ordered_blocking_and_racing_apart(library, rule, case, status, text):
-    result = result_of(library, rule, case)
+def test_the_gate_tells_ordered_blocking_and_racing_apart(report_on, library, rule, case, status, text):
+    result = result_of(report_on(library), rule, case)
     assert result.status == status
     assert text in result.message + result.observed
 
@@ -145,5 +164,5 @@ def test_a_consumer_that_takes_the_table_without_its_stream():
     assert any("racing" in finding.observed for finding in report.findings), report.results
 
 
-def test_a_second_run_gives_the_same_results():
+def test_a_second_run_gives_the_same_results(report_on):
     assert conformance.check("numpy").results == report_on("numpy").results

@@ -10,10 +10,9 @@ import pytest
 import interop
 from interop import driver
 
-from support.rigs import FRAMEWORKS, N, drains, gate, rig, unordered
+from support.rigs import FRAMEWORKS, N, drains, gate, rig, unordered, with_control
 
 pytestmark = pytest.mark.gpu
-with_control = pytest.mark.parametrize("ordered", [True, False], ids=["ordered", "control"])
 others = pytest.mark.parametrize("other", FRAMEWORKS)
 UNSEEN = itertools.count(100)  # values that no block in a pool holds yet
 

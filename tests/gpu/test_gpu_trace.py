@@ -16,11 +16,10 @@ from conformance.matrix.snippets import hand_offs
 from interop import driver
 
 from support.isolation import ROOT
-from support.rigs import FRAMEWORKS, PAIRS, N, drains, gate, rig
+from support.rigs import FRAMEWORKS, PAIRS, N, drains, gate, rig, with_control
 from support.sound_programs import PROGRAMS
 
 pytestmark = pytest.mark.gpu
-with_control = pytest.mark.parametrize("ordered", [True, False], ids=["ordered", "control"])
 
 
 def summary(traced):
@@ -120,7 +119,7 @@ def test_a_plain_free_of_a_pools_memory(ordered):
 
 
 def test_two_streams_race_for_the_state_of_one_random_generator():
-    made, count = rig("cupy"), 1 << 16  # Two smaller draws use different parts of the state.
+    made, count = rig("cupy"), 1 << 16  # Draws of 256 come out the same in either order.
 
     def draw(holding):
         generator = made.cupy.random.RandomState(1)

@@ -8,9 +8,9 @@ import pytest
 import conformance
 
 from support.rigs import N, gate, rig, with_control
+from support.toy_gpu import each_mode, kinds
 
 pytestmark = pytest.mark.gpu
-each_mode = pytest.mark.parametrize("mode", [0, 1, 2], ids=["global", "thread-local", "relaxed"])
 
 
 @pytest.fixture
@@ -37,10 +37,6 @@ def increase(array, stream, by=1):
 
 def values(*arrays):
     return [set(rig("cupy").values(each)) for each in arrays]
-
-
-def kinds(traced):
-    return [race.kind for race in traced.races]
 
 
 @each_mode

@@ -10,6 +10,7 @@ import struct
 import threading
 
 import numpy as np
+import pytest
 
 from conformance import simulator
 from interop import driver
@@ -18,6 +19,7 @@ from support.simulated import call, set_device
 
 NON_BLOCKING = 1
 HostFunction = C.CFUNCTYPE(None, C.c_void_p)
+each_mode = pytest.mark.parametrize("mode", [0, 1, 2], ids=["global", "thread-local", "relaxed"])
 _playing = threading.local()
 
 

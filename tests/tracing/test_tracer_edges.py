@@ -12,10 +12,9 @@ from interop import driver
 
 from support import toy_gpu as gpu
 from support.simulated import call, on_simulator
-from support.toy_gpu import Kernel, counting_kernel, kinds, read, write
+from support.toy_gpu import Kernel, counting_kernel, each_mode, kinds, read, write
 
 GLOBAL, LEGACY_STREAM, PER_THREAD_STREAM = 0, 1, 2
-each_mode = pytest.mark.parametrize("mode", [0, 1, 2], ids=["global", "thread-local", "relaxed"])
 
 
 def quiet_kernel():
